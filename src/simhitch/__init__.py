@@ -1,0 +1,108 @@
+"""Hitch any simulator to any reinforcement-learning library."""
+
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+from simhitch.contract import (
+    Choice,
+    InputError,
+    Integer,
+    MendWarning,
+    Real,
+    Set,
+    SimhitchError,
+    SimulatorError,
+)
+from simhitch.core.model import Model, control, metric, observed
+from simhitch.sims import BUILT_INS as _BUILT_INS
+
+if TYPE_CHECKING:
+    from simhitch.checking import check
+    from simhitch.comparison import compare
+    from simhitch.datasets import load_dataset, record
+    from simhitch.policy import load_policy
+    from simhitch.running.conformance import assert_conforms
+    from simhitch.running.faces import (
+        to_aec,
+        to_gymnasium,
+        to_pettingzoo,
+        to_rllib,
+        to_sb3,
+        to_vector,
+    )
+    from simhitch.running.resolve import make
+    from simhitch.sources.events import EventModel
+    from simhitch.training import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Choice",
+    "EventModel",
+    "InputError",
+    "Integer",
+    "MendWarning",
+    "Model",
+    "Real",
+    "Set",
+    "SimhitchError",
+    "SimulatorError",
+    "assert_conforms",
+    "check",
+    "compare",
+    "control",
+    "load_dataset",
+    "load_policy",
+    "make",
+    "metric",
+    "observed",
+    "record",
+    "to_aec",
+    "to_gymnasium",
+    "to_pettingzoo",
+    "to_rllib",
+    "to_sb3",
+    "to_vector",
+    "train",
+]
+
+# Imported on first use, so that each job pays only for its own dependencies.
+_HOMES = {
+    "EventModel": "sources.events",
+    "assert_conforms": "running.conformance",
+    "check": "checking",
+    "compare": "comparison",
+    "load_dataset": "datasets",
+    "load_policy": "policy",
+    "make": "running.resolve",
+    "record": "datasets",
+    "train": "training",
+} | {name: "running.faces" for name in __all__ if name.startswith("to_")}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'simhitch' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"simhitch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _register_built_ins() -> None:
+    import gymnasium
+
+    for source, title in _BUILT_INS.items():
+        gymnasium.register(
+            f"simhitch/{title}-v0",
+            entry_point="simhitch.running.faces:registered_env",
+            vector_entry_point="simhitch.running.faces:registered_vector",
+            kwargs={"source": source},
+        )
+
+
+# A machine that only runs a policy needs no Gymnasium.
+if importlib.util.find_spec("gymnasium"):
+    _register_built_ins()

@@ -1,0 +1,116 @@
+"""What crosses the boundary: frames of rows come out, and actions go in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+import numpy as np
+
+from simhitch.contract.fields import Array, Values
+
+# An agent's status.
+DECIDING: Final = 0
+TERMINATED: Final = 1
+TRUNCATED: Final = 2
+
+# A world's state.
+RUNNING: Final = 0
+ENDED: Final = 1
+LOST: Final = 2
+
+
+def take(values: Values, index: Array | slice) -> dict[str, Array]:
+    """The same rows of every column."""
+    return {name: column[index] for name, column in values.items()}
+
+
+def join(parts: Sequence[Values]) -> dict[str, Array]:
+    """The rows of all parts, end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """One row for each agent of a role that has something to report, sorted by (world, agent)."""
+
+    world: Array
+    agent: Array
+    """Numbered within the world and role. A number is not used again in the same episode."""
+    status: Array
+    """DECIDING, TERMINATED or TRUNCATED."""
+    reward: Array
+    """Earned since this agent's previous row."""
+    observation: Values
+    allowed: Values = field(default_factory=dict)
+    """For Choice actions that have a mask: a bool for each alternative of each element."""
+
+    def __len__(self) -> int:
+        return len(self.world)
+
+    @property
+    def key(self) -> Array:
+        """One number for each (world, agent), which sorts as the pair does."""
+        key: Array = (self.world.astype(np.int64, copy=False) << 32) + self.agent
+        return key
+
+    def take(self, index: Array | slice) -> "Rows":
+        return Rows(
+            self.world[index],
+            self.agent[index],
+            self.status[index],
+            self.reward[index],
+            take(self.observation, index),
+            take(self.allowed, index),
+        )
+
+    def deciding(self) -> "Rows":
+        return self.take(np.flatnonzero(self.status == DECIDING)) if self.status.any() else self
+
+    @staticmethod
+    def merge(parts: Sequence["Rows"]) -> "Rows":
+        """The rows of several frames, sorted. A mask that only some have allows all in the rest."""
+        if len(parts) == 1:
+            return parts[0]
+        widths = {name: mask.shape[1] for part in parts for name, mask in part.allowed.items()}
+        masks = [
+            {name: np.ones((len(part), width), bool) for name, width in widths.items()}
+            | dict(part.allowed)
+            for part in parts
+        ]
+        rows = Rows(
+            np.concatenate([part.world for part in parts]),
+            np.concatenate([part.agent for part in parts]),
+            np.concatenate([part.status for part in parts]),
+            np.concatenate([part.reward for part in parts]),
+            join([part.observation for part in parts]),
+            join(masks),
+        )
+        return rows.take(np.argsort(rows.key, kind="stable"))
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """What a call did. It speaks only of the worlds that the call touched, and owns its arrays."""
+
+    rows: Mapping[str, Rows]
+    """By role. A role with nothing to report may be left out. A LOST world has no rows."""
+    worlds: Array
+    """Ascending. `state`, `time` and each metric have one entry for each."""
+    state: Array
+    """RUNNING while an agent must decide, then ENDED; LOST if the simulator failed."""
+    time: Array
+    metrics: Values = field(default_factory=dict)
+
+    def deciding(self) -> dict[str, Rows]:
+        """The rows that await an action, for each role that has any."""
+        waiting = {role: rows.deciding() for role, rows in self.rows.items()}
+        return {role: rows for role, rows in waiting.items() if len(rows)}
+
+
+@dataclass(frozen=True, slots=True)
+class Actions:
+    """One role's answers, sorted by (world, agent)."""
+
+    world: Array
+    agent: Array
+    values: Values

@@ -1,0 +1,103 @@
+"""The description of a simulator, from which everything else follows."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from simhitch.contract.errors import InputError
+from simhitch.contract.fields import Column, Field, Set, columns, fields_from_json, fields_to_json
+
+AGENT = "agent"
+"""The name of a single-agent simulator's role, and of its agent."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """All that a policy must know. Declared order is kept everywhere."""
+
+    observation: Mapping[str, Field]
+    action: Mapping[str, Column]
+
+    def __post_init__(self) -> None:
+        if not self.observation or not self.action:
+            raise InputError("an agent needs at least one observed field and one action field")
+        if any(isinstance(each, Set) for each in self.action.values()):
+            raise InputError("an action cannot be a Set; use an array of fixed length")
+
+    @cached_property
+    def columns(self) -> Mapping[str, Column]:
+        """The arrays that hold the observation."""
+        return columns(self.observation)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observation": fields_to_json(self.observation),
+            "action": fields_to_json(self.action),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(fields_from_json(data["observation"]), fields_from_json(data["action"]))
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    roles: Mapping[str, Role]
+    _: KW_ONLY
+    agents: Mapping[str, tuple[str, ...]] | None = None
+    """Every agent that can appear, by role; an agent's number is its place here. None when
+    agents arrive without end, like flows or orders."""
+    simultaneous: bool = True
+    """Whether every agent that is present decides at every step."""
+    start: Mapping[str, Column] = field(default_factory=dict)
+    """What a caller may fix at reset. The bounds are the range that a grid of starts covers."""
+    metrics: Mapping[str, Column] = field(default_factory=dict)
+    """Single numbers that describe the episode so far."""
+    horizon: int | None = None
+    """The most steps in an episode, where known."""
+    batch: int = 1
+    """How many worlds are worth running at once."""
+    training: Mapping[str, Any] = field(default_factory=dict)
+    """The author's defaults for `train`'s settings. Under "options", the source's options that
+    differ while training."""
+
+    @classmethod
+    def single(
+        cls, name: str, observation: Mapping[str, Field], action: Mapping[str, Column], **rest: Any
+    ) -> Self:
+        """The spec of a simulator with one agent."""
+        return cls(name, {AGENT: Role(observation, action)}, agents={AGENT: (AGENT,)}, **rest)
+
+    @property
+    def agent_count(self) -> int | None:
+        return None if self.agents is None else sum(map(len, self.agents.values()))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "roles": {name: role.to_json() for name, role in self.roles.items()},
+            "agents": self.agents and {role: list(names) for role, names in self.agents.items()},
+            "simultaneous": self.simultaneous,
+            "start": fields_to_json(self.start),
+            "metrics": fields_to_json(self.metrics),
+            "horizon": self.horizon,
+            "batch": self.batch,
+            "training": dict(self.training),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        agents = data["agents"]
+        return cls(
+            data["name"],
+            {name: Role.from_json(role) for name, role in data["roles"].items()},
+            agents=agents and {role: tuple(names) for role, names in agents.items()},
+            simultaneous=data["simultaneous"],
+            start=fields_from_json(data["start"]),
+            metrics=fields_from_json(data["metrics"]),
+            horizon=data["horizon"],
+            batch=data["batch"],
+            training=data["training"],
+        )

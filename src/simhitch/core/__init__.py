@@ -1,0 +1,1 @@
+"""What every adapter shares: the boundary checks, the codec, the ledger and `Model`."""

@@ -1,0 +1,68 @@
+"""Random numbers that depend on an episode's seed alone, for many episodes at once.
+
+They are SplitMix64 (Steele, Lea and Flood, 2014) used as a hash: no state has to be kept, so a
+draw cannot depend on which other worlds are in the batch.
+"""
+
+import secrets
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simhitch.contract import Array, InputError, Rows
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SEED_BITS = 31  # so that every simulator can take a seed, even as a Java int
+
+
+def scramble(bits: Array) -> Array:
+    """SplitMix64's finaliser. Numba compiles this same function for the kernels."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def mix(*parts: ArrayLike) -> Array:
+    """64 random bits for each combination of the parts, which broadcast against each other."""
+    bits = np.zeros(1, np.uint64)
+    for part in parts:
+        bits = scramble(bits + GOLDEN + np.asarray(part).astype(np.uint64))
+    return bits
+
+
+def uniform(keys: Array, width: int) -> Array:
+    """`width` numbers in (0, 1) for each key."""
+    counters = np.arange(1, width + 1, dtype=np.uint64) * GOLDEN
+    bits = scramble(mix(keys)[:, None] + counters)
+    numbers: Array = ((bits >> np.uint64(12)) + 0.5) * 2.0**-52
+    return numbers
+
+
+def episode_seeds(seed: ArrayLike, episodes: ArrayLike) -> Array:
+    """The seeds of these episode numbers, in the run that has this seed."""
+    return (mix(seed, episodes) >> np.uint64(64 - _SEED_BITS)).astype(np.int64)
+
+
+def run_seed(seed: int | None) -> int:
+    """The caller's seed, checked; a fresh one for None."""
+    if seed is None:
+        return secrets.randbits(_SEED_BITS)
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise InputError(f"a seed is a whole number from 0 to 2**63 - 1, not {seed!r}")
+    return int(seed)
+
+
+class Draws:
+    """A controller's random numbers: fixed by the episode's seed, the agent and the decision."""
+
+    def __init__(self, worlds: int, purpose: int) -> None:
+        self._purpose = purpose
+        self._keys = np.zeros(worlds, np.uint64)
+
+    def begin(self, worlds: Array, seeds: Array) -> None:
+        self._keys[worlds] = mix(self._purpose, seeds)
+
+    def uniform(self, rows: Rows, width: int) -> Array:
+        keys = self._keys[rows.world]
+        self._keys[rows.world] = mix(keys)
+        return uniform(mix(keys, rows.agent), width)

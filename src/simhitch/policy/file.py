@@ -1,0 +1,114 @@
+"""The policy file: safetensors, with the description as JSON in its metadata."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from simhitch.contract import Array, InputError, Role
+from simhitch.core.codec import Scaling
+from simhitch.core.files import PathLike, replacing
+from simhitch.policy.network import ACTIVATIONS, Layer, Network
+from simhitch.policy.policy import Policy, RolePolicy
+
+FORMAT_VERSION = 1
+FILE_NAME = "policy.safetensors"
+_KEY = "simhitch.policy"
+
+
+def save_policy(policy: Policy, path: PathLike) -> None:
+    tensors: dict[str, Array] = {}
+
+    def store(name: str, array: Array) -> str:
+        tensors[name] = np.array(array, order="C")
+        return name
+
+    def store_layers(prefix: str, layers: Sequence[Layer]) -> list[dict[str, Any]]:
+        return [
+            {
+                "weight": store(f"{prefix}/{index}/weight", layer.weight),
+                "bias": store(f"{prefix}/{index}/bias", layer.bias),
+                "activation": layer.activation,
+                "stride": layer.stride,
+            }
+            for index, layer in enumerate(layers)
+        ]
+
+    roles = {}
+    for name, each in policy.roles.items():
+        codec = each.observation_codec
+        roles[name] = {
+            **each.role.to_json(),
+            "scaling": {
+                leaf: {
+                    part: store(f"{name}/scaling/{leaf}/{part}", array)
+                    for part, array in scaling._asdict().items()
+                }
+                for leaf, scaling in codec.scaling.items()
+            },
+            "clip": codec.clip if math.isfinite(codec.clip) else None,
+            "branches": {
+                field: store_layers(f"{name}/branches/{field}", layers)
+                for field, layers in each.network.branches.items()
+            },
+            "layers": store_layers(f"{name}/layers", each.network.layers),
+        }
+    description = {"format_version": FORMAT_VERSION, "about": dict(policy.about), "roles": roles}
+    with replacing(Path(path)) as partial:
+        partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Reads a policy file, or the one in a run's folder. No code from it is run."""
+    path = Path(path)
+    if path.is_dir():
+        path /= FILE_NAME
+    if not path.is_file():
+        raise InputError(f"there is no policy file {path}")
+    try:
+        with safe_open(path, "numpy") as file:
+            description = json.loads((file.metadata() or {})[_KEY])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if description["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {description['format_version']}, and this simhitch"
+                f" reads up to {FORMAT_VERSION}; upgrade simhitch"
+            )
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise InputError(f"{path} holds weights that are not finite")
+        roles = {name: _role_policy(each, tensors) for name, each in description["roles"].items()}
+        return Policy(roles, description["about"])
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        hint = "; `simhitch export` converts an SB3 checkpoint" if path.suffix == ".zip" else ""
+        raise InputError(
+            f"{path} is not a simhitch policy, or is damaged ({error}){hint}"
+        ) from None
+
+
+def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -> RolePolicy:
+    def layers(entries: Sequence[Mapping[str, Any]]) -> list[Layer]:
+        if unknown := {each["activation"] for each in entries} - ACTIVATIONS.keys():
+            raise ValueError(f"unknown activation {unknown}")
+        return [
+            Layer(
+                tensors[each["weight"]], tensors[each["bias"]], each["activation"], each["stride"]
+            )
+            for each in entries
+        ]
+
+    scaling = {
+        leaf: Scaling(tensors[each["center"]], tensors[each["scale"]])
+        for leaf, each in description["scaling"].items()
+    }
+    branches = {field: layers(entries) for field, entries in description["branches"].items()}
+    network = Network(layers(description["layers"]), branches)
+    return RolePolicy(
+        Role.from_json(description), scaling, description["clip"] or math.inf, network
+    )

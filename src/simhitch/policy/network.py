@@ -1,0 +1,76 @@
+"""A trained network's forward pass."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from simhitch.contract import Array, Set, Values
+from simhitch.core.codec import ObservationCodec
+
+ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
+    "linear": lambda x: x,
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Dense if `weight` is (out, in). If it is (out, in, height, width), a convolution without
+    padding over images that have their channels last.
+    """
+
+    weight: Array
+    bias: Array
+    activation: str = "linear"
+    stride: int = 1
+
+    def __call__(self, x: Array) -> Array:
+        if self.weight.ndim == 4:
+            windows = sliding_window_view(x, self.weight.shape[2:], axis=(1, 2))
+            x = np.tensordot(
+                windows[:, :: self.stride, :: self.stride], self.weight, ((3, 4, 5), (1, 2, 3))
+            )
+        else:
+            x = x @ self.weight.T
+        return ACTIVATIONS[self.activation](x + self.bias)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Turns each field into features, joins them in declared order, and applies `layers`.
+
+    A field without a branch is its own features. An image's branch is convolutions, flattened with
+    channels last. A Set's branch runs on each record and ends in a ReLU; its features are the mean
+    and then the maximum over the records (0 for none), so neither order nor count matters.
+    """
+
+    layers: Sequence[Layer]
+    branches: Mapping[str, Sequence[Layer]] = field(default_factory=dict)
+
+    def __call__(self, codec: ObservationCodec, observation: Values) -> Array:
+        features = [self._features(codec, name, observation) for name in codec.fields]
+        return _through(self.layers, np.concatenate(features, axis=1))
+
+    def _features(self, codec: ObservationCodec, name: str, observation: Values) -> Array:
+        x = codec.encode_field(name, observation).astype(np.float32)
+        declared = codec.fields[name]
+        if name not in self.branches:
+            return x.reshape(len(x), -1)
+        if not isinstance(declared, Set):
+            return _through(self.branches[name], x.reshape(-1, *declared.shape)).reshape(len(x), -1)
+        present = x[..., :1]
+        records = _through(self.branches[name], x[..., 1:]) * present
+        mean = records.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
+        return np.concatenate([mean, records.max(axis=1, initial=0)], axis=1)
+
+
+def _through(layers: Sequence[Layer], x: Array) -> Array:
+    for layer in layers:
+        x = layer(x)
+    return x

@@ -1,0 +1,1 @@
+"""Finding a source by name, and running its episodes."""

@@ -1,0 +1,98 @@
+"""The one place where a controller's name becomes a controller."""
+
+import ast
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from simhitch.contract import Controller, InputError, Rows, Simulator, Values, unknown
+from simhitch.core.controllers import FunctionController, RandomController
+from simhitch.core.loading import check_options, load_object, option_names, split_name
+from simhitch.policy import Policy, load_policy
+from simhitch.targets.spaces import RoleView
+
+
+def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
+    return {**simulator.baselines(), "random": lambda: RandomController(simulator)}
+
+
+def controller_name(controller: Any) -> str:
+    if isinstance(controller, str | os.PathLike):
+        return os.fspath(controller)
+    return getattr(controller, "__name__", type(controller).__name__)
+
+
+def make_controller(controller: Any, simulator: Simulator) -> Controller:
+    """From a baseline's name, as in `pid` or `mpc(horizon=10)`, a policy file, `file.py:name`, a
+    `Policy`, a `Controller`, a function of one observation, or an object with `predict`.
+    """
+    if isinstance(controller, str | os.PathLike):
+        controller = _find(os.fspath(controller), simulator)
+    if inspect.isclass(controller):
+        controller = controller()
+    if isinstance(controller, Controller):
+        return controller
+    if isinstance(controller, Policy):
+        return controller.controller(simulator.spec)
+    if hasattr(controller, "predict"):
+        return _predictor(controller, simulator)
+    if callable(controller):
+        return FunctionController(simulator, controller)
+    raise InputError(f"{controller!r} is not a controller: it cannot be called, and has no predict")
+
+
+def _find(name: str, simulator: Simulator) -> Any:
+    makers = baselines(simulator)
+    baseline, bracket, arguments = name.partition("(")
+    if baseline in makers:
+        options = _keywords(name, bracket + arguments)
+        check_options(makers[baseline], options)
+        return makers[baseline](**options)
+    path = Path(name)
+    if path.suffix != ".py" and (path.exists() or path.suffix in (".safetensors", ".zip")):
+        return load_policy(path)
+    if split_name(name)[0]:
+        return load_object(name)
+    raise unknown("controller", name, makers)
+
+
+def _keywords(name: str, arguments: str) -> dict[str, Any]:
+    try:
+        call = ast.parse("_" + (arguments or "()"), mode="eval").body
+        if isinstance(call, ast.Call) and not call.args:
+            return {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+    except (SyntaxError, ValueError):
+        pass
+    raise InputError(f"cannot read the options of {name!r}; write them as in mpc(horizon=10)")
+
+
+def _predictor(model: Any, simulator: Simulator) -> Controller:
+    predict = model.predict
+    if "deterministic" in option_names(predict):
+        predict = partial(predict, deterministic=True)
+    # A model that was trained on one of our faces must be shown what that face showed it.
+    for normalize in (True, False):
+        views = {name: RoleView(role, normalize) for name, role in simulator.spec.roles.items()}
+        spaces = getattr(model, "observation_space", None), getattr(model, "action_space", None)
+        if all((view.observation_space, view.action_space) == spaces for view in views.values()):
+            return _FaceModel(predict, views)
+    return FunctionController(simulator, predict)
+
+
+class _FaceModel(Controller):
+    """A Stable-Baselines3 model, or one like it, that takes whole batches."""
+
+    def __init__(self, predict: Callable[..., Any], views: Mapping[str, RoleView]) -> None:
+        self._predict = predict
+        self._takes_masks = "action_masks" in option_names(predict)
+        self._views = views
+
+    def act(self, role: str, rows: Rows) -> Values:
+        view = self._views[role]
+        masks = {"action_masks": view.masks(rows)} if self._takes_masks else {}
+        answer = self._predict(view.observations(rows.observation), **masks)
+        actions = answer[0] if isinstance(answer, tuple) else answer
+        return view.actions(actions, len(rows), rows.allowed)

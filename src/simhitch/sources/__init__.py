@@ -1,0 +1,1 @@
+"""Adapters from other kinds of simulator to the contract."""

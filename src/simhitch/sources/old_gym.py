@@ -1,0 +1,83 @@
+"""Lets code written for the `gym` package load today, with or without that package."""
+
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+# Names that NumPy 2 dropped and that gym 0.21 to 0.26 still use.
+_DROPPED_FROM_NUMPY = {"bool8": np.bool_, "float_": np.float64}
+
+
+class _OldGenerator(np.random.Generator):
+    """What `gym.utils.seeding.np_random` gave: it has RandomState's names too."""
+
+    def rand(self, *shape: int) -> Any:
+        return self.random(shape or None)
+
+    def randn(self, *shape: int) -> Any:
+        return self.standard_normal(shape or None)
+
+    def randint(self, low: Any, high: Any = None, size: Any = None) -> Any:
+        return self.integers(low, high, size)
+
+
+def _old_np_random(seed: int | None = None) -> tuple[_OldGenerator, int | None]:
+    return _OldGenerator(np.random.PCG64(seed)), seed
+
+
+class _GymnasiumAsGym(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Answers `import gym.x` with the contents of `gymnasium.x`."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        package, dot, rest = fullname.partition(".")
+        if package != "gym" or not _asked_by_user():
+            return None
+        if importlib.util.find_spec(f"gymnasium{dot}{rest}") is None:
+            return None
+        return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        original = importlib.import_module(module.__name__.replace("gym", "gymnasium", 1))
+        vars(module).update({k: v for k, v in vars(original).items() if not k.startswith("__")})
+        if module.__name__ == "gym":
+            importlib.import_module("gym.utils.seeding")
+        elif module.__name__ == "gym.utils.seeding":
+            vars(module)["np_random"] = _old_np_random
+
+
+def _asked_by_user() -> bool:
+    """False when a learning library only probes for gym, and would take the stand-in for it."""
+    frame = sys._getframe(2)
+    while frame.f_back and "importlib" in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame.f_globals["__name__"].partition(".")[0] not in ("stable_baselines3", "ray")
+
+
+@contextmanager
+def gym_importable() -> Iterator[None]:
+    """While the user's file loads, Gymnasium stands in for `gym` if that is not installed."""
+    stand_in = _GymnasiumAsGym()
+    sys.meta_path.append(stand_in)  # last, so that an installed gym wins
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(stand_in)
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] == "gym" and module.__loader__ is stand_in:
+                del sys.modules[name]
+
+
+def restore_numpy_names() -> None:
+    """Without these, an environment from `gym.make` dies in its first step under NumPy 2."""
+    if "gym" in sys.modules:
+        for name, value in _DROPPED_FROM_NUMPY.items():
+            vars(np).setdefault(name, value)

@@ -1,0 +1,1 @@
+"""Faces: adapters from the contract to the interfaces of other libraries."""
