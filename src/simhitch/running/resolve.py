@@ -15,6 +15,7 @@ import gymnasium
 
 from simhitch.contract import InputError, SimhitchError, Simulator, unknown
 from simhitch.core.boundary import Checked, Wrapper
+from simhitch.core.files import PathLike
 from simhitch.core.loading import (
     check_count,
     check_options,
@@ -34,18 +35,26 @@ MOST_WORLDS = 1_000_000
 
 
 def make(
-    source: Any, *, worlds: int = 1, workers: int = 0, timeout: float | None = None, **options: Any
+    source: Any,
+    *,
+    worlds: int = 1,
+    workers: int = 0,
+    timeout: float | None = None,
+    faults: PathLike | None = None,
+    **options: Any,
 ) -> Simulator:
     """A source as a `Simulator` of `worlds` worlds, with every value checked.
 
     With `workers` or a `timeout` in seconds, it runs in supervised processes: a crash or a hang
-    then loses episodes instead of raising. Other keywords are the source's options.
+    then loses episodes instead of raising, and is saved in the folder `faults` to be replayed.
+    Other keywords are the source's options.
     """
     worlds = check_count("worlds", worlds, most=MOST_WORLDS)
     if check_count("workers", workers, least=0) or timeout is not None:
         from simhitch.running.workers import Pool
 
-        return Checked(Pool(source, options, worlds=worlds, workers=workers, timeout=timeout))
+        pool = Pool(source, options, worlds=worlds, workers=workers, timeout=timeout, faults=faults)
+        return Checked(pool)
     return Checked(open_source(source, worlds, options))
 
 
