@@ -63,11 +63,19 @@ class Network:
         if name not in self.branches:
             return x.reshape(len(x), -1)
         if not isinstance(declared, Set):
-            return _through(self.branches[name], x.reshape(-1, *declared.shape)).reshape(len(x), -1)
+            images = x.reshape(-1, *declared.shape)
+            if has_channels_first(declared.shape):
+                images = np.moveaxis(images, 1, -1)
+            return _through(self.branches[name], images).reshape(len(x), -1)
         present = x[..., :1]
         records = _through(self.branches[name], x[..., 1:]) * present
         mean = records.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
         return np.concatenate([mean, records.max(axis=1, initial=0)], axis=1)
+
+
+def has_channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether an image's first axis is its shortest."""
+    return shape[0] < min(shape[1:])
 
 
 def _through(layers: Sequence[Layer], x: Array) -> Array:

@@ -1,0 +1,73 @@
+"""What `train` asks of a learning library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from simhitch.contract import Array, Simulator, Spec
+from simhitch.policy.policy import RolePolicy
+from simhitch.running.resolve import make
+from simhitch.training.settings import Settings
+
+State = Mapping[str, Array]
+"""Weights, optimiser moments and scaling statistics by name. It goes in a safetensors file."""
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Any
+    options: Mapping[str, Any]
+    """The keywords for `make`, other than `worlds`."""
+    spec: Spec
+    settings: Settings
+    seed: int
+    """Of the episodes and the learner. A resumed run gets a new one, so no episode repeats."""
+    ray: str | None = None
+    state: State | None = None
+    """What `Learner.state` gave at the checkpoint that this run resumes from."""
+
+    def open(self, worlds: int | None = None) -> Simulator:
+        return make(self.source, worlds=worlds or self.settings.worlds, **self.options)
+
+
+@dataclass
+class Lesson:
+    """What one round of experience and learning brought."""
+
+    steps: int = 0
+    returns: list[float] = field(default_factory=list)
+    """Of the episodes that ended."""
+    lost: int = 0
+    log: dict[str, float] = field(default_factory=dict)
+    """The library's own figures, such as losses, for TensorBoard."""
+
+
+class Learner(ABC):
+    """Is made from a `Job`, and has a usable policy from then on."""
+
+    @abstractmethod
+    def learn(self, steps_done: int) -> Lesson:
+        """One round, of no more decisions than the job has left. None at all ends the run."""
+
+    @abstractmethod
+    def policies(self) -> dict[str, RolePolicy]:
+        """What has been learned so far, by role."""
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    def close(self) -> None:
+        """Release the simulator, and whatever else the learner holds."""
+
+
+def prefixed(prefix: str, state: State) -> dict[str, Array]:
+    return {f"{prefix}/{name}": array for name, array in state.items()}
+
+
+def part(prefix: str, state: State) -> dict[str, Array]:
+    """The inverse of `prefixed`."""
+    start = f"{prefix}/"
+    return {
+        name.removeprefix(start): each for name, each in state.items() if name.startswith(start)
+    }

@@ -1,0 +1,161 @@
+"""How to train. Each setting follows from the spec and the simulator's speed, unless it is given."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from simhitch.contract import InputError, Spec, unknown
+from simhitch.core.codec import ActionCodec, width
+from simhitch.core.loading import check_count
+
+ALGORITHMS = ("ppo", "sac", "dqn")
+
+QUICK = 2e-3
+"""Seconds a decision. Below this, learning costs more than simulating does."""
+SLOW = 2e-2
+"""Seconds a decision. Above this, a gradient step for every decision is cheap."""
+
+_MOST_NUMBERS = 2**27  # of stored observations: half a gigabyte
+_FEWEST_UPDATES = 40
+_FEWEST_STEPS_A_ROLLOUT = 32  # for each agent, so that advantages can look ahead
+_SMALLEST_MINIBATCH = 64
+
+
+@dataclass(frozen=True)
+class Settings:
+    algo: str = "ppo"
+    steps: int = 600_000
+    """Decisions to learn from, of all agents in all worlds."""
+    worlds: int = 32
+    warmup: int = 2048
+    """Random decisions at the start, which show how large the numbers are."""
+    learn_scaling: bool = True
+    """Whether rewards, and fields that declare no scale, are scaled by experience."""
+    hidden: tuple[int, ...] = (64, 64)
+    learning_rate: float = 2e-3
+    """PPO's falls linearly to zero."""
+    gamma: float = 0.98
+    rollout: int = 4096
+    """Decisions between two of PPO's updates, all worlds together."""
+    epochs: int = 6
+    minibatches: int = 8
+    gae_lambda: float = 0.9
+    clip_range: float = 0.2
+    entropy: float = 0.0
+    log_std: float = -0.5
+    """Of PPO's first exploration noise, where an action's range is -1 to 1."""
+    buffer_size: int = 1_000_000
+    """SAC and DQN: decisions kept for replay."""
+    batch_size: int = 256
+    replays: float = 1.0
+    """SAC and DQN: gradient steps for each decision."""
+
+
+_NAMES = [each.name for each in dataclasses.fields(Settings)]
+_FRACTIONS = ("gamma", "gae_lambda")
+_OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500, "learning_rate": 1e-3}
+_BY_ALGORITHM: Mapping[str, Mapping[str, Any]] = {
+    "ppo": {},
+    "sac": {**_OFF_POLICY, "hidden": (128, 128)},
+    "dqn": {**_OFF_POLICY, "steps": 50_000, "hidden": (128, 128), "gamma": 0.99, "replays": 0.5},
+}
+_BATCHED = {"steps": 2_000_000, "worlds": 256, "rollout": 16_384, "epochs": 4, "minibatches": 16}
+_FRUGAL = {"steps": 100_000, "worlds": 8, "rollout": 1024, "epochs": 10, "warmup": 512}
+
+
+def choose_settings(
+    spec: Spec, seconds: float, given: Mapping[str, Any], workers: int = 0
+) -> Settings:
+    """Settings for a simulator that takes `seconds` for each decision.
+
+    What the user has `given` comes first, and then the defaults of the simulator's author.
+    """
+    given = checked_settings(given)
+    authored = checked_settings({k: v for k, v in spec.training.items() if k != "options"})
+    algo = given.get("algo") or authored.get("algo") or _algorithm_for(spec, seconds)
+    if objection := _objection(algo, spec):
+        raise InputError(f"{algo} cannot train {spec.name}: {objection}; use --algo ppo")
+    if algo != authored.get("algo", "ppo"):
+        authored = {name: value for name, value in authored.items() if name == "gamma"}
+    chosen = dict(_BY_ALGORITHM[algo])
+    if algo == "ppo" and seconds > QUICK:
+        chosen |= _FRUGAL | ({"steps": 30_000, "rollout": 512} if seconds > SLOW else {})
+    elif algo == "ppo" and spec.batch >= _BATCHED["worlds"]:
+        chosen |= _BATCHED
+    settings = Settings(**chosen | authored | given | {"algo": algo})
+    return dataclasses.replace(settings, **_sizes(settings, spec, given, workers))
+
+
+def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _checked(name, value) for name, value in given.items()}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in _NAMES:
+        raise unknown("setting", name, _NAMES)
+    default = getattr(Settings, name)
+    if name == "algo":
+        if str(value).lower() not in ALGORITHMS:
+            raise unknown("algorithm", value, ALGORITHMS)
+        return value.lower()
+    if name == "hidden":
+        sizes = value if isinstance(value, list | tuple) else [value]
+        return tuple(check_count("each size in hidden", size, most=8192) for size in sizes)
+    if isinstance(default, bool):
+        if not isinstance(value, bool):
+            raise InputError(f"{name} must be true or false, not {value!r}")
+        return value
+    if isinstance(default, int):
+        return check_count(name, value)
+    low, high = -math.inf if name == "log_std" else 0, 1 if name in _FRACTIONS else math.inf
+    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+        raise InputError(f"{name} must be a number from {low} to {high}, not {value!r}")
+    return float(value)
+
+
+def _algorithm_for(spec: Spec, seconds: float) -> str:
+    if seconds > SLOW and spec.agent_count == 1:
+        (role,) = spec.roles.values()
+        # Not DQN, which cannot learn with masks: nothing in a spec says that there are none.
+        if not ActionCodec(role.action).choices and not _objection("sac", spec):
+            return "sac"
+    return "ppo"
+
+
+def _objection(algo: str, spec: Spec) -> str | None:
+    for role in spec.roles.values():
+        codec = ActionCodec(role.action)
+        if algo == "dqn" and not (codec.discrete and len(codec.counts) == 1):
+            return "it needs an action that is one Choice"
+        if algo == "sac" and codec.discrete:
+            return "it needs continuous actions"
+        if algo == "sac" and any((abs(end) != 1).any() for end in codec.bounds()):
+            return "it needs a lower and a higher bound on every action"
+    return None
+
+
+def _sizes(
+    settings: Settings, spec: Spec, given: Mapping[str, Any], workers: int
+) -> dict[str, int]:
+    """The sizes that were not given, shrunk to fit the number of steps and the memory."""
+    widest = max(sum(map(width, role.observation.values())) for role in spec.roles.values())
+    room = max(_MOST_NUMBERS // widest, _SMALLEST_MINIBATCH)
+    acting = (spec.agent_count or 1) if spec.simultaneous else 1
+    rollout = given.get("rollout") or min(
+        settings.rollout,
+        room,
+        max(settings.steps // _FEWEST_UPDATES, 4 * _SMALLEST_MINIBATCH),
+    )
+    most_worlds = max(spec.batch, spec.training.get("worlds", 1))
+    worlds = min(settings.worlds, most_worlds, rollout // (_FEWEST_STEPS_A_ROLLOUT * acting))
+    sizes = {
+        "rollout": rollout,
+        "worlds": max(worlds, workers, 1),
+        "minibatches": max(min(settings.minibatches, rollout // _SMALLEST_MINIBATCH), 1),
+        "warmup": max(min(settings.warmup, room, settings.steps // 10), 1),
+        "buffer_size": min(settings.buffer_size, settings.steps, room // 2),
+    }
+    return {name: size for name, size in sizes.items() if name not in given}
