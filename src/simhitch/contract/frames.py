@@ -43,6 +43,8 @@ class Rows:
     observation: Values
     allowed: Values = field(default_factory=dict)
     """For Choice actions that have a mask: a bool for each alternative of each element."""
+    hints: Values = field(default_factory=dict)
+    """What the simulator's own baselines know beyond the observation. No learner sees it."""
 
     def __len__(self) -> int:
         return len(self.world)
@@ -61,6 +63,7 @@ class Rows:
             self.reward[index],
             take(self.observation, index),
             take(self.allowed, index),
+            take(self.hints, index),
         )
 
     def deciding(self) -> "Rows":
@@ -84,6 +87,7 @@ class Rows:
             np.concatenate([part.reward for part in parts]),
             join([part.observation for part in parts]),
             join(masks),
+            join([part.hints for part in parts]),
         )
         return rows.take(np.argsort(rows.key, kind="stable"))
 

@@ -175,6 +175,7 @@ def _checked_rows(role: Role, rows: Rows) -> Rows:
         checked("reward", _NUMBER, rows.reward, rows.world),
         checked_all(role.columns, rows.observation, rows.world, "observation"),
         {name: _checked_mask(role, name, rows) for name in rows.allowed},
+        rows.hints,
     )
 
 

@@ -24,7 +24,8 @@ from simhitch.core.seeds import episode_seeds
 from simhitch.core.values import checked_actions
 
 LONGEST_EPISODE = 100_000
-"""Steps after which a simulator that declares no horizon is taken never to end."""
+"""Steps after which a simulator that declares no horizon is taken never to end. One that is
+driven by events may make a hundred times as many decisions."""
 
 
 @dataclass(frozen=True)
@@ -154,11 +155,11 @@ def play(
     spec = simulator.spec
     rollout = Rollout(simulator, plan, controller.begin)
     yield rollout.start()
-    longest = LONGEST_EPISODE * (spec.agent_count or 1)
+    longest = LONGEST_EPISODE * ((spec.agent_count or 1) if spec.simultaneous else 100)
     while rollout.deciding:
-        if spec.horizon is None and spec.simultaneous and rollout.ledger.decisions.max() > longest:
+        if spec.horizon is None and rollout.ledger.decisions.max() > longest:
             raise InputError(
-                f"{spec.name}: an episode has not ended after {LONGEST_EPISODE:,} steps;"
+                f"{spec.name}: an episode has not ended after {longest:,} decisions;"
                 " give it a time limit, as in --set horizon=500"
             )
         actions, memos = {}, {}
