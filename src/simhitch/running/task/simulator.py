@@ -1,0 +1,249 @@
+"""A source as a task file presents it."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import (
+    DECIDING,
+    ENDED,
+    RUNNING,
+    TERMINATED,
+    TRUNCATED,
+    Actions,
+    Array,
+    Column,
+    Controller,
+    Frame,
+    InputError,
+    MendWarning,
+    Real,
+    Rows,
+    Simulator,
+    Values,
+)
+from simhitch.core.boundary import Wrapper
+from simhitch.core.ledger import Ledger, Transitions
+from simhitch.core.loading import check_count, option_names
+from simhitch.core.values import checked, checked_actions
+from simhitch.running.resolve import _opener, open_source
+from simhitch.running.task.file import Task, read_task
+from simhitch.running.task.fitting import fitted_spec
+from simhitch.running.task.formula import Formula, Step
+from simhitch.running.task.starts import Starts
+from simhitch.sources.outside import Entry, Wanted, at, constant
+
+_PLAIN = Entry()
+
+
+def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
+    """`horizon` replaces the task's own. Other options go to its source, over its [options]."""
+    task = read_task(path)
+    with at(path), ExitStack() as opened:
+        if "horizon" in options:
+            task = dataclasses.replace(task, horizon=check_count("horizon", options.pop("horizon")))
+        if task.source is None:
+            raise InputError('it names nothing to run; add a line such as source = "model.fmu"')
+        options = {**task.options, **options}
+        is_outside = is_outside_model(task.source)
+        if is_outside:
+            options["wanted"] = _wanted(task)
+        source = opened.enter_context(open_source(task.source, worlds, options))
+        if is_outside:
+            task = _without_constants(task)
+        if task.horizon and not source.spec.simultaneous:
+            # Only the source can give a last row to the agents whose turn it is not.
+            source.close()
+            options["horizon"], task = task.horizon, dataclasses.replace(task, horizon=None)
+            source = opened.enter_context(open_source(task.source, worlds, options))
+        simulator = Tasked(source, task)
+        opened.pop_all()
+    return simulator
+
+
+def is_outside_model(source: str) -> bool:
+    """Whether a source needs a task to complete it: an AnyLogic model or an FMU."""
+    opener = _opener(source)
+    return opener is not None and "wanted" in option_names(opener)
+
+
+def _wanted(task: Task) -> Wanted:
+    if task.reward is None:
+        raise InputError(
+            'this model has no reward of its own; above the first [table], add reward = "FIELD"'
+            ' or reward = "reward.py:reward"'
+        )
+    read = [name for formula in (task.reward, task.terminated) if formula for name in formula.names]
+    return Wanted(task.observation, task.action, task.start, task.metrics, read, task.horizon)
+
+
+def _without_constants(task: Task) -> Task:
+    """An outside model holds those itself, since they need not be numbers."""
+    return dataclasses.replace(
+        task,
+        action={name: entry for name, entry in task.action.items() if entry.value is None},
+        start={name: entry for name, entry in task.start.items() if entry.value is None},
+    )
+
+
+class Tasked(Wrapper):
+    def __init__(self, inner: Simulator, task: Task) -> None:
+        super().__init__(inner)
+        self.spec = fitted_spec(task, inner.spec)
+        self._task = task
+        self._starts = Starts(task.start, self.spec.start)
+        self._held = {role: self._held_actions(role) for role in self.spec.roles}
+        self._steps = np.zeros(self.worlds, np.int64)
+        self._formulas = [each for each in (task.reward, task.terminated) if each]
+        # What each agent last saw and did, until its next row.
+        self._seen, self._done = Ledger(self.worlds), Ledger(self.worlds)
+        for formula in self._formulas:
+            self._check_names(formula)
+        if task.terminated and not self.spec.simultaneous:
+            raise InputError("terminated needs a source whose agents all decide at once")
+        if task.horizon and task.horizon != self.spec.horizon:
+            cut = f"{task.path}: the source itself ends after {self.spec.horizon} steps"
+            warnings.warn(f"{cut}, before horizon = {task.horizon}", MendWarning, stacklevel=1)
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        self._steps[worlds] = 0
+        self._seen.begin(worlds)
+        self._done.begin(worlds)
+        start = {**self._starts(seeds), **(start or {})}
+        return self._present(self.inner.reset(worlds, seeds, start or None))
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        whole = {role: self._completed(role, given) for role, given in actions.items()}
+        frame = self.inner.step(whole)
+        self._steps[frame.worlds] += 1
+        if self._formulas:
+            for role, given in whole.items():
+                blank = np.zeros(len(given.world))
+                rows = Rows(given.world, given.agent, blank, blank, {})
+                self._done.decide(role, rows, given.values)
+        return self._present(frame)
+
+    def baselines(self) -> Mapping[str, Callable[..., Controller]]:
+        """The source's, as long as they can see and set all that they are used to."""
+        is_whole = all(
+            role.columns.keys() == own.columns.keys() and role.action.keys() == own.action.keys()
+            for role, own in zip(
+                self.spec.roles.values(), self.inner.spec.roles.values(), strict=True
+            )
+        )
+        return self.inner.baselines() if is_whole else {}
+
+    def _held_actions(self, role: str) -> dict[str, Array]:
+        held = {}
+        for name, field in self.inner.spec.roles[role].action.items():
+            if name not in self.spec.roles[role].action:
+                with at(f"[action] {name}"):
+                    entry = self._task.action[name]
+                    held[name] = constant(entry.refine(field), entry.value)
+        return held
+
+    def _check_names(self, formula: Formula) -> None:
+        source = self.inner.spec
+        for role in source.roles.values():
+            with at(formula.key):
+                formula.sources([*role.columns, *role.action, *source.metrics, "time", "reward"])
+
+    def _completed(self, role: str, given: Actions) -> Actions:
+        if self.spec.roles[role].action == self.inner.spec.roles[role].action:
+            return given
+        values = {
+            name: np.broadcast_to(value, (len(given.world), *value.shape))
+            for name, value in self._held[role].items()
+        } | dict(given.values)
+        fields = self.inner.spec.roles[role].action
+        return Actions(given.world, given.agent, checked_actions(fields, values, given.world))
+
+    def _present(self, frame: Frame) -> Frame:
+        rows = {role: self._read(role, each) for role, each in frame.rows.items() if len(each)}
+        frame = dataclasses.replace(frame, rows=rows)
+        # For each world, the status that the task gives to agents that would go on.
+        ending = np.full(self.worlds, DECIDING, np.int8)
+        if self._task.horizon:
+            ending[self._steps >= self._task.horizon] = TRUNCATED
+        rewards = self._judge(frame, ending) if self._formulas else {}
+        is_cut = (frame.state == RUNNING) & (ending[frame.worlds] != DECIDING)
+        return Frame(
+            {role: self._shown(role, each, rewards, ending) for role, each in rows.items()},
+            frame.worlds,
+            np.where(is_cut, ENDED, frame.state).astype(np.int8),
+            frame.time,
+            {name: frame.metrics[name] for name in self.spec.metrics},
+        )
+
+    def _read(self, role: str, rows: Rows) -> Rows:
+        """Checks the fields that the task lists. What becomes of the others does not matter."""
+        listed, observation = self.spec.roles[role].columns, {}
+        for name, field in self.inner.spec.roles[role].columns.items():
+            column = rows.observation[name]
+            if name in listed:
+                fill = self._task.observation.get(name, _PLAIN).fill
+                column = column if fill is None else _filled(column, listed[name], fill)
+                observation[name] = checked(name, listed[name], column, rows.world)
+            elif self._formulas:
+                observation[name] = _as_array(column, varies=0 in field.shape)
+        allowed = {
+            name: np.asarray(mask)
+            for name, mask in rows.allowed.items()
+            if name not in self._held[role]
+        }
+        reward = checked("reward", Real(), rows.reward, rows.world)
+        return dataclasses.replace(rows, reward=reward, observation=observation, allowed=allowed)
+
+    def _judge(self, frame: Frame, ending: Array) -> dict[str, Array]:
+        """The task's rewards, by role. It marks the worlds that the task terminates."""
+        task, seen, done = self._task, self._seen.enter(frame), self._done.enter(frame)
+        rewards = {role: np.zeros(len(rows)) for role, rows in frame.rows.items() if task.reward}
+        for role, answered in done.items():
+            outcome, step = answered.outcome, _step(frame, answered, seen[role])
+            if task.reward:
+                places = np.searchsorted(frame.rows[role].key, outcome.key)
+                rewards[role][places] = task.reward(step, outcome.world)
+            if task.terminated:
+                ending[outcome.world[task.terminated(step, outcome.world) != 0]] = TERMINATED
+        for role, rows in frame.deciding().items():
+            self._seen.decide(role, rows, rows.observation)
+        return rewards
+
+    def _shown(self, role: str, rows: Rows, rewards: Values, ending: Array) -> Rows:
+        cut = ending[rows.world]
+        return dataclasses.replace(
+            rows,
+            status=np.where((rows.status == DECIDING) | (cut == TERMINATED), cut, rows.status),
+            reward=rewards.get(role, rows.reward),
+            observation={name: rows.observation[name] for name in self.spec.roles[role].columns},
+        )
+
+
+def _step(frame: Frame, done: Transitions, seen: Transitions) -> Step:
+    places = np.searchsorted(frame.worlds, done.outcome.world)
+    of_worlds = {**frame.metrics, "time": frame.time}
+    others = {name: np.asarray(column)[places] for name, column in of_worlds.items()}
+    others.setdefault("reward", done.outcome.reward)
+    return Step(done.outcome.observation, done.memo, seen.memo, others)
+
+
+def _filled(value: Any, field: Column, fill: float) -> Any:
+    """An infinity becomes the bound on its side, if there is one. The rest becomes `fill`."""
+    array = _as_array(value)
+    if array.dtype.kind != "f" or array.shape[1:] != field.shape:
+        return value
+    bounded = np.where(np.isinf(array), array.clip(*field.bounds), array)
+    return np.where(np.isfinite(bounded), bounded, fill)
+
+
+def _as_array(column: Any, varies: bool = False) -> Array:
+    """An array of objects if the rows' lengths vary."""
+    with suppress(ValueError):
+        if not varies:
+            return np.asarray(column)
+    return np.fromiter(column, object)

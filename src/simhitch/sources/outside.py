@@ -1,0 +1,235 @@
+"""Models made in other tools: what they say of themselves, and what a task file adds."""
+
+import dataclasses
+import math
+import reprlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import (
+    Choice,
+    Column,
+    InputError,
+    Integer,
+    Real,
+    SimulatorError,
+    Spec,
+    unknown,
+)
+from simhitch.core.values import checked
+from simhitch.core.worlds import NOTHING, Record
+
+MOST_PROCESSES = 256
+"""Each world of an outside model is a process."""
+ANY_AXES = -1
+NO_REWARD = "it has no reward of its own, so each is 0; `simhitch init` drafts a task that adds one"
+
+_OF_NUMBERS = ("low", "high", "unit", "typical", "scale", "setpoint")
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Puts the place in front of any complaint about the user's input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a task file says of one field. None leaves a thing as the source has it."""
+
+    low: Any = None
+    high: Any = None
+    shape: tuple[int, ...] | None = None
+    unit: str | None = None
+    typical: Any = None
+    scale: Any = None
+    setpoint: Any = None
+    integer: bool | None = None
+    choices: int | tuple[str, ...] | None = None
+    first: int | None = None
+    fill: float | None = None
+    value: Any = None
+
+    def refine(self, field: Column | None = None) -> Column:
+        """The source's field, with this entry's additions. With no source, a field of its own."""
+        if field is None:
+            field = (Integer if self.integer else Real)(shape=self.shape or ())
+        if self.shape is not None and self.shape != field.shape:
+            raise InputError(f"its shape is {list(field.shape)}, not {list(self.shape)}")
+        if self.choices is not None:
+            return self._as_choice(self.choices, field)
+        given = {key: value for key in _OF_NUMBERS if (value := getattr(self, key)) is not None}
+        if isinstance(field, Choice):
+            if not given and not self.integer:
+                return field
+            field = Integer(*field.bounds, shape=field.shape)
+        if self.integer is False and isinstance(field, Integer):
+            raise InputError("the source has whole numbers here, so integer cannot be false")
+        own = {key: getattr(field, key) for key in _OF_NUMBERS}
+        return (Integer if self.integer else type(field))(shape=field.shape, **own | given)
+
+    def _as_choice(self, choices: int | tuple[str, ...], field: Column) -> Choice:
+        count, names = (choices, ()) if isinstance(choices, int) else (len(choices), choices)
+        if not isinstance(field, Choice):
+            return Choice(count, shape=field.shape, first=self.first or 0, names=names)
+        if count != field.count or self.first not in (None, field.first):
+            raise InputError(f"the source has {field.count} choices, numbered from {field.first}")
+        return dataclasses.replace(field, names=names or field.names)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a task asks of an outside model. An empty table asks for all that is usual."""
+
+    observation: Mapping[str, Entry] = dataclasses.field(default_factory=dict)
+    action: Mapping[str, Entry] = dataclasses.field(default_factory=dict)
+    start: Mapping[str, Entry] = dataclasses.field(default_factory=dict)
+    metrics: Collection[str] | None = None
+    read: Collection[str] = ()
+    """Names that the task's functions may mean as fields."""
+    horizon: int | None = None
+
+
+@dataclass(frozen=True)
+class Variable:
+    """What a model says of one of its variables."""
+
+    field: Column | None
+    """None if it holds no numbers."""
+    axes: int = 0
+    """How many axes it has whose lengths the model does not tell."""
+    default: Any = None
+    note: str = ""
+    usual: bool = True
+    """False if it is offered only to a task that names it."""
+
+    def completed(self, entry: Entry) -> Column:
+        """Its field, with what the model cannot say taken from the entry."""
+        field = self.field
+        if field is None:
+            if not isinstance(entry.choices, tuple):
+                raise InputError(
+                    f'it holds no numbers ({self.note}); name its values, as in choices = ["a", "b"]'
+                )
+            field = Choice(len(entry.choices), names=entry.choices)
+        if not self.axes:
+            return field
+        if not entry.shape:
+            raise InputError(
+                f"the model does not tell its length ({self.note}); a task file must, as in"
+                " shape = [10]. `simhitch init` drafts one"
+            )
+        if self.axes not in (ANY_AXES, len(entry.shape)):
+            raise InputError(f"shape = {list(entry.shape)} does not fit its type ({self.note})")
+        return dataclasses.replace(field, shape=entry.shape)
+
+    def accept(self, entry: Entry) -> Any:
+        """The entry's fixed value, checked. A setting may be infinite, but never NaN."""
+        if self.field is None:
+            return entry.value
+        return constant(self.completed(entry), entry.value, infinite=True).tolist()
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that a model offers."""
+
+    name: str
+    observation: Mapping[str, Variable]
+    action: Mapping[str, Variable]
+    start: Mapping[str, Variable]
+    metrics: Mapping[str, Variable]
+    options: Record = NOTHING
+    """Options that a task may want to set, with the model's own values. None if it has none."""
+    ends: bool = False
+    """Whether the model has a time limit of its own."""
+
+    def spec(self, wanted: Wanted, **rest: Any) -> Spec:
+        """The fields that a task lists, and those that its functions may read besides."""
+        observation = _fields("observation", self.observation, wanted.observation)
+        for name, each in self.observation.items():
+            is_read = name in wanted.read or (each.usual and wanted.observation)
+            if each.field is not None and (is_read or (each.usual and not each.axes)):
+                shape = (0,) if each.axes else each.field.shape  # 0 stands for any length
+                observation.setdefault(name, dataclasses.replace(each.field, shape=shape))
+
+        actions = wanted.action or {
+            name: Entry() for name, each in self.action.items() if each.field is not None
+        }
+        start = {n: each.field for n, each in self.start.items() if each.field and not each.axes}
+        for name, entry in wanted.start.items():
+            if name not in self.start or self.start[name].field or entry.choices:
+                start |= _fields("start", self.start, {name: entry})
+
+        usual = [name for name, each in self.metrics.items() if each.usual]
+        metrics = [*(usual if wanted.metrics is None else wanted.metrics)]
+        metrics += [n for n in wanted.read if n in self.metrics and n not in observation]
+        return Spec.single(
+            self.name,
+            observation,
+            _fields("action", self.action, {n: e for n, e in actions.items() if e.value is None}),
+            start=start,
+            metrics=_fields("metrics", self.metrics, dict.fromkeys(metrics, Entry())),
+            **rest,
+        )
+
+    def fixed(self, table: str, entries: Mapping[str, Entry]) -> dict[str, Any]:
+        """The values at which a task holds starts or actions, as the model takes them."""
+        variables, values = getattr(self, table), {}
+        for name, entry in entries.items():
+            if name not in variables:
+                raise unknown(f"{table} field", name, variables)
+            if entry.value is not None:
+                with at(f"[{table}] {name}"):
+                    values[name] = variables[name].accept(entry)
+        return values
+
+
+def constant(field: Column, value: Any, infinite: bool = False) -> Any:
+    """A value that the user wrote, as an array that is sure to fit its field."""
+    if isinstance(field, Choice) and isinstance(value, str):
+        if value not in field.names:
+            raise unknown("choice", value, field.names)
+        value = field.bounds[0] + field.names.index(value)
+    try:
+        finite = _without_infinities(value) if infinite and isinstance(field, Real) else value
+        checked("it", field, [finite], np.zeros(1, int))
+    except SimulatorError as error:
+        raise InputError(f"it {error.cause}") from None
+    array = np.asarray(value, field.dtype)
+    if ((array < field.bounds[0]) | (array > field.bounds[1])).any():
+        low, high = field.bounds[0].min(), field.bounds[1].max()
+        raise InputError(f"it is {reprlib.repr(value)}, outside {low:g} to {high:g}")
+    return array
+
+
+def check_seconds(name: str, value: Any) -> float:
+    """An option that must be a positive length of time."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e9:
+        raise InputError(f"{name} must be a positive number of seconds, not {value!r}")
+    return float(value)
+
+
+def _without_infinities(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_infinities(each) for each in value]
+    return 0.0 if value in (math.inf, -math.inf) else value
+
+
+def _fields(
+    table: str, variables: Mapping[str, Variable], entries: Mapping[str, Entry]
+) -> dict[str, Column]:
+    fields = {}
+    for name, entry in entries.items():
+        if name not in variables:
+            raise unknown(f"{table} field", name, variables)
+        with at(f"[{table}] {name}"):
+            fields[name] = variables[name].completed(entry)
+    return fields
