@@ -21,7 +21,7 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.core.values import checked
-from simhitch.core.worlds import NOTHING, Record
+from simhitch.core.worlds import Record
 
 MOST_PROCESSES = 256
 """Each world of an outside model is a process."""
@@ -116,12 +116,12 @@ class Variable:
         if field is None:
             if not isinstance(entry.choices, tuple):
                 raise InputError(
-                    f'it holds no numbers ({self.note}); name its values, as in choices = ["a", "b"]'
+                    f'it holds no numbers ({self.note}); list its values: choices = ["a", "b"]'
                 )
             field = Choice(len(entry.choices), names=entry.choices)
         if not self.axes:
             return field
-        if not entry.shape:
+        if entry.shape is None:
             raise InputError(
                 f"the model does not tell its length ({self.note}); a task file must, as in"
                 " shape = [10]. `simhitch init` drafts one"
@@ -132,7 +132,8 @@ class Variable:
 
     def accept(self, entry: Entry) -> Any:
         """The entry's fixed value, checked. A setting may be infinite, but never NaN."""
-        if self.field is None:
+        is_list_of_text = self.axes == ANY_AXES and np.asarray(entry.value).dtype.kind in "UO"
+        if self.field is None or is_list_of_text:
             return entry.value
         return constant(self.completed(entry), entry.value, infinite=True).tolist()
 
@@ -146,7 +147,7 @@ class Outline:
     action: Mapping[str, Variable]
     start: Mapping[str, Variable]
     metrics: Mapping[str, Variable]
-    options: Record = NOTHING
+    options: Record = dataclasses.field(default_factory=dict)
     """Options that a task may want to set, with the model's own values. None if it has none."""
     ends: bool = False
     """Whether the model has a time limit of its own."""

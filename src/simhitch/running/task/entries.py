@@ -47,7 +47,9 @@ def _by_name(table: str, written: Mapping[str, Any], path: str = "") -> Iterator
 
 def _is_group(table: str, written: Mapping[str, Any]) -> bool:
     plain = {key for key, each in written.items() if not isinstance(each, dict)}
-    return not plain or (table != "observation" and plain.isdisjoint(_KEYS))
+    if table == "observation":
+        return not plain
+    return "value" not in written and plain.isdisjoint(_KEYS)
 
 
 def _entry(table: str, written: dict[str, Any]) -> Entry:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -29,10 +29,10 @@ class Step:
 
     observation: Record
     """After the step."""
-    action: Record = NOTHING
-    previous: Record = NOTHING
+    action: Record = field(default_factory=dict)
+    previous: Record = field(default_factory=dict)
     """The observation before the step."""
-    others: Record = NOTHING
+    others: Record = field(default_factory=dict)
     """Metrics, `time`, and the source's own `reward`."""
 
     @cached_property
