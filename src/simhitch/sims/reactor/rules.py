@@ -1,0 +1,92 @@
+"""What a step earns, and when an episode ends. States are rows cA, T and h."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from simhitch.contract import Array
+from simhitch.sims.reactor.plant import HIGHEST, LOWEST, STEADY
+
+START_SPREAD = 0.3
+"""A random start lies within this share of the steady state."""
+
+
+class Rules(ABC):
+    horizon: int
+    tolerance: float
+    """Of the integrator."""
+
+    def rounded(self, given: Array) -> Array:
+        """A start or an action, as the plant gets it."""
+        return given
+
+    def begin(self, worlds: Array, start: Array) -> None:
+        """Episodes begin in these worlds."""
+
+    @abstractmethod
+    def judge(self, worlds: Array, before: Array, after: Array) -> tuple[Array, Array]:
+        """The reward of a step in each world, and whether the step failed."""
+
+    def paid(self, worlds: Array, reward: Array, ended: Array) -> Array:
+        """The reward that is handed over now."""
+        return reward
+
+
+def outside(state: Array) -> Array:
+    left: Array = ((state < LOWEST[:, None]) | (state > HIGHEST[:, None])).any(axis=0)
+    return left
+
+
+class Tracking(Rules):
+    """A step costs its distance from the steady state, and at most 1. Leaving the bounds costs the
+    horizon, which is as much as the worst episode that survives.
+    """
+
+    tolerance = 1e-6
+
+    def __init__(self, horizon: int) -> None:
+        self.horizon = horizon
+
+    def judge(self, worlds: Array, before: Array, after: Array) -> tuple[Array, Array]:
+        distance = np.abs(after / STEADY[:, None] - 1).sum(axis=0) / (3 * START_SPREAD)
+        failed = outside(after)
+        return -np.where(failed, self.horizon, np.minimum(distance, 1)), failed
+
+
+class Smpl(Rules):
+    """SMPL's own: the squared distance from the steady state, as a share of the start's."""
+
+    tolerance = 1e-9  # that share magnifies errors when a start is nearly steady
+    _FLOOR = -1000.0
+    _STEADY = STEADY.astype(np.float32)[:, None].astype(float)
+
+    def __init__(self, worlds: int, horizon: int, dense: bool, differences: bool) -> None:
+        self.horizon = horizon
+        self._dense = dense
+        self._differences = differences
+        self._start_error = np.ones((3, worlds))
+        self._unpaid = np.zeros(worlds)
+
+    def rounded(self, given: Array) -> Array:
+        return given.astype(np.float32).astype(float)
+
+    def begin(self, worlds: Array, start: Array) -> None:
+        self._start_error[:, worlds] = np.maximum((start - self._STEADY) ** 2, 1e-8)
+        self._unpaid[worlds] = 0
+
+    def judge(self, worlds: Array, before: Array, after: Array) -> tuple[Array, Array]:
+        reward = self._score(worlds, after)
+        if self._differences:
+            reward -= self._score(worlds, before)
+        failed = outside(after) | (reward <= self._FLOOR)
+        return np.where(failed, self._FLOOR, reward), failed
+
+    def paid(self, worlds: Array, reward: Array, ended: Array) -> Array:
+        if self._dense:
+            return reward
+        self._unpaid[worlds] += reward
+        return np.where(ended, self._unpaid[worlds], 0.0)
+
+    def _score(self, worlds: Array, state: Array) -> Array:
+        score: Array = -((state - self._STEADY) ** 2 / self._start_error[:, worlds]).mean(axis=0)
+        return score

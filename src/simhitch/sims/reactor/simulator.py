@@ -1,0 +1,164 @@
+"""Any number of reactors behind the contract."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import (
+    AGENT,
+    DECIDING,
+    TERMINATED,
+    TRUNCATED,
+    Actions,
+    Array,
+    Controller,
+    Frame,
+    InputError,
+    Real,
+    Rows,
+    Simulator,
+    SimulatorError,
+    Spec,
+    Values,
+    unknown,
+)
+from simhitch.core.loading import check_count
+from simhitch.core.seeds import uniform
+from simhitch.sims.reactor import plant
+from simhitch.sims.reactor.baselines import Pid, Steady
+from simhitch.sims.reactor.drawing import draw
+from simhitch.sims.reactor.dynamics import advance
+from simhitch.sims.reactor.rules import START_SPREAD, Rules, Smpl, Tracking
+
+_UNITS = {"cA": "kmol/m3", "T": "°C", "h": "m"}
+_OBSERVATION = {
+    name: Real(low, high, unit=unit, typical=steady, scale=0.1 * steady, setpoint=steady)
+    for (name, unit), low, high, steady in zip(
+        _UNITS.items(), plant.LOWEST, plant.HIGHEST, plant.STEADY, strict=True
+    )
+}
+_ACTION = {
+    name: Real(low, high, unit=unit)
+    for (name, unit), low, high in zip(
+        {"Tc": "°C", "qout": "m3/min"}.items(),
+        plant.LOWEST_ACTION,
+        plant.HIGHEST_ACTION,
+        strict=True,
+    )
+}
+_START = {
+    name: Real((1 - START_SPREAD) * steady, min((1 + START_SPREAD) * steady, high), unit=unit)
+    for (name, unit), high, steady in zip(_UNITS.items(), plant.HIGHEST, plant.STEADY, strict=True)
+}
+_POSSIBLE = {"cA": (0, 2), "T": (-50, 300), "h": (1e-8, 2)}  # starts that the equations can take
+_TRAINING = {
+    "steps": 3_300_000,
+    "worlds": 1024,
+    "rollout": 32_768,
+    "epochs": 3,
+    "minibatches": 16,
+    "gamma": 0.95,
+    "log_std": -0.7,
+}
+
+
+class Reactor(Simulator):
+    """`rules` is "default" or "smpl"; `dense_reward` and `compute_diffs_on_reward` belong to the
+    latter. `reward` and `terminated` take a user's own function of the named fields.
+    """
+
+    def __init__(
+        self,
+        worlds: int = 1,
+        *,
+        rules: str = "default",
+        horizon: int | None = None,
+        dense_reward: bool = True,
+        compute_diffs_on_reward: bool = False,
+        reward: Any = None,
+        terminated: Any = None,
+    ) -> None:
+        self.worlds = worlds
+        self._rules = _rules(rules, worlds, horizon, dense_reward, compute_diffs_on_reward)
+        self._state = np.ones((3, worlds))
+        self._steps = np.zeros(worlds, np.int64)
+        # Nearly all that can be learned happens while the plant settles, so train on that part.
+        shorter = {"options": {"horizon": 40}} if rules == "default" else {}
+        self.spec = Spec.single(
+            "reactor",
+            _OBSERVATION,
+            _ACTION,
+            start=_START,
+            metrics={"failed": Real(0, 1)},
+            horizon=self._rules.horizon,
+            batch=1024,
+            training=_TRAINING | shorter,
+        )
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        drawn = plant.STEADY * (1 + START_SPREAD * (2 * uniform(seeds, 3) - 1))
+        state = np.minimum(drawn, plant.HIGHEST).T
+        for row, name in enumerate(_START):
+            if start and name in start:
+                state[row] = _possible(name, start[name], worlds)
+        self._state[:, worlds] = state = self._rules.rounded(state)
+        self._steps[worlds] = 0
+        self._rules.begin(worlds, state)
+        nothing = np.zeros(len(worlds), np.int8)
+        return self._frame(worlds, state, nothing, np.zeros(len(worlds)), nothing)
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        worlds, action, rules = actions[AGENT].world, actions[AGENT].values, self._rules
+        coolant, outflow = (rules.rounded(action[name]) for name in _ACTION)
+        before = self._state.take(worlds, axis=1)
+        self._state[:, worlds] = after = advance(before, coolant, outflow, rules.tolerance)
+        self._steps[worlds] += 1
+        reward, failed = rules.judge(worlds, before, after)
+        out_of_time = self._steps[worlds] >= rules.horizon
+        status = np.where(failed, TERMINATED, np.where(out_of_time, TRUNCATED, DECIDING))
+        paid = rules.paid(worlds, reward, status != DECIDING)
+        return self._frame(worlds, after, status.astype(np.int8), paid, failed)
+
+    def baselines(self) -> Mapping[str, Callable[..., Controller]]:
+        return {"steady": Steady, "pid": Pid, "mpc": _mpc}
+
+    def render(self, world: int) -> Array:
+        return draw(self._state[:, world])
+
+    def _frame(
+        self, worlds: Array, state: Array, status: Array, reward: Array, failed: Array
+    ) -> Frame:
+        seen = np.minimum(np.maximum(state, plant.LOWEST[:, None]), plant.HIGHEST[:, None])
+        observation = dict(zip(_OBSERVATION, seen, strict=True))
+        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, reward, observation)
+        ended = (status != DECIDING).astype(np.int8)
+        time = self._steps[worlds] * plant.STEP
+        return Frame({AGENT: rows}, worlds, ended, time, {"failed": failed.astype(float)})
+
+
+def _rules(name: str, worlds: int, horizon: int | None, dense: bool, differences: bool) -> Rules:
+    if name not in ("default", "smpl"):
+        raise unknown("rules", name, ("default", "smpl"))
+    if not isinstance(dense, bool) or not isinstance(differences, bool):
+        raise InputError("dense_reward and compute_diffs_on_reward must be true or false")
+    steps = None if horizon is None else check_count("horizon", horizon)
+    if name == "smpl":
+        return Smpl(worlds, steps or 101, dense, differences)
+    if differences or not dense:
+        raise InputError('dense_reward and compute_diffs_on_reward need rules="smpl"')
+    return Tracking(steps or 100)
+
+
+def _possible(name: str, values: Array, worlds: Array) -> Array:
+    low, high = _POSSIBLE[name]
+    if (wrong := (values < low) | (values > high)).any():
+        cause = f"cannot start at {values[wrong][0]:g}; it must lie from {low:g} to {high:g}"
+        raise SimulatorError(cause, field=name, world=int(worlds[wrong][0]))
+    return values
+
+
+def _mpc(horizon: int = 20, weights: Any = 0.1, action_weights: Any = 0.0) -> Controller:
+    from simhitch.sims.reactor.mpc import Mpc  # CasADi is optional
+
+    return Mpc(horizon, weights, action_weights)
