@@ -27,11 +27,11 @@ if TYPE_CHECKING:
         to_aec,
         to_gymnasium,
         to_pettingzoo,
-        to_rllib,
         to_sb3,
         to_vector,
     )
     from simhitch.running.resolve import make
+    from simhitch.running.rllib import to_rllib
     from simhitch.sources.events import EventModel
     from simhitch.training import train
 
@@ -77,8 +77,14 @@ _HOMES = {
     "load_policy": "policy",
     "make": "running.resolve",
     "record": "datasets",
+    "to_aec": "running.faces",
+    "to_gymnasium": "running.faces",
+    "to_pettingzoo": "running.faces",
+    "to_rllib": "running.rllib",
+    "to_sb3": "running.faces",
+    "to_vector": "running.faces",
     "train": "training",
-} | {name: "running.faces" for name in __all__ if name.startswith("to_")}
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -97,9 +103,9 @@ def _register_built_ins() -> None:
     for source, title in _BUILT_INS.items():
         gymnasium.register(
             f"simhitch/{title}-v0",
-            entry_point="simhitch.running.faces:registered_env",
+            entry_point="simhitch.running.faces:to_gymnasium",
             vector_entry_point="simhitch.running.faces:registered_vector",
-            kwargs={"source": source},
+            kwargs={"source": source} | ({"agents": "team"} if source == "routing" else {}),
         )
 
 

@@ -51,6 +51,10 @@ class Spec:
     agents arrive without end, like flows or orders."""
     simultaneous: bool = True
     """Whether every agent that is present decides at every step."""
+    cooperative: bool = False
+    """Whether the agents share one goal, so that one controller may act for all of them."""
+    has_reward: bool = True
+    """False for an outside model whose rewards are all 0 until a task file adds them."""
     start: Mapping[str, Column] = field(default_factory=dict)
     """What a caller may fix at reset. The bounds are the range that a grid of starts covers."""
     metrics: Mapping[str, Column] = field(default_factory=dict)
@@ -80,6 +84,8 @@ class Spec:
             "roles": {name: role.to_json() for name, role in self.roles.items()},
             "agents": self.agents and {role: list(names) for role, names in self.agents.items()},
             "simultaneous": self.simultaneous,
+            "cooperative": self.cooperative,
+            "has_reward": self.has_reward,
             "start": fields_to_json(self.start),
             "metrics": fields_to_json(self.metrics),
             "horizon": self.horizon,
@@ -95,6 +101,8 @@ class Spec:
             {name: Role.from_json(role) for name, role in data["roles"].items()},
             agents=agents and {role: tuple(names) for role, names in agents.items()},
             simultaneous=data["simultaneous"],
+            cooperative=data["cooperative"],
+            has_reward=data["has_reward"],
             start=fields_from_json(data["start"]),
             metrics=fields_from_json(data["metrics"]),
             horizon=data["horizon"],
