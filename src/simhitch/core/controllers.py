@@ -1,6 +1,6 @@
 """Controllers that work with any simulator: chance, and the user's own function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from simhitch.core.loading import describe
 from simhitch.core.natural import from_natural, natural_rows
 from simhitch.core.seeds import Draws
 from simhitch.core.values import checked_actions, stacked
+
+Function = Callable[[Any], Any]
 
 
 class RandomController(Controller):
@@ -61,25 +63,34 @@ def _finite_range(name: str, field: Column) -> tuple[Array, Array]:
 
 
 class FunctionController(Controller):
-    """Calls the user's function once for each deciding agent, with natural values."""
+    """Calls the user's function once for each deciding agent, with natural values.
 
-    def __init__(self, simulator: Simulator, function: Callable[[Any], Any]) -> None:
+    Each agent of each episode gets its own from `make_function`, so it may keep a memory.
+    """
+
+    def __init__(self, simulator: Simulator, make_function: Callable[[], Function]) -> None:
         self._roles = simulator.spec.roles
-        self._function = function
+        self._make_function = make_function
+        self._functions: dict[int, dict[tuple[str, int], Function]] = {}
+
+    def begin(self, worlds: Array, seeds: Array) -> None:
+        for world in worlds.tolist():
+            self._functions.pop(world, None)
 
     def act(self, role: str, rows: Rows) -> Values:
         fields = self._roles[role]
         observations = natural_rows(fields.observation, rows.observation)
-        records = [
-            self._answer(fields.action, observation, world)
-            for observation, world in zip(observations, rows.world.tolist(), strict=True)
-        ]
+        asked = zip(rows.world.tolist(), rows.agent.tolist(), observations, strict=True)
+        records = [self._answer(role, *each) for each in asked]
         values = stacked(fields.action, records, rows.world, "action")
         return checked_actions(fields.action, values, rows.world)
 
-    def _answer(self, fields: Mapping[str, Column], observation: Any, world: int) -> dict[str, Any]:
+    def _answer(self, role: str, world: int, agent: int, observation: Any) -> dict[str, Any]:
+        fields, functions = self._roles[role].action, self._functions.setdefault(world, {})
         try:
-            answer = self._function(observation)
+            if (role, agent) not in functions:
+                functions[role, agent] = self._make_function()
+            answer = functions[role, agent](observation)
         except Exception as error:
             raise SimulatorError(f"it raised {describe(error)}", world=world) from error
         if isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None:

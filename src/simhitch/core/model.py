@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from simhitch.contract import (
     TERMINATED,
     TRUNCATED,
     Choice,
+    Column,
     Field,
     Real,
     Set,
@@ -59,15 +61,17 @@ def declared(owner: type, purpose: str) -> dict[str, Any]:
     }
 
 
-class Model(ABC):
-    """One world with one controller, written as plain attributes.
+def at_rest(fields: Mapping[str, Column]) -> dict[str, Any]:
+    """What each control reads as before any action: its typical value, or its first alternative."""
+    scaling = declared_scaling(fields)
+    return {
+        name: (field.bounds[0] if isinstance(field, Choice) else scaling[name].center)[()]
+        for name, field in fields.items()
+    }
 
-    Declare fields with `observed`, `control` and `metric`. Any other public class attribute is an
-    option, and any observed field can be fixed as a start. Draw random numbers from `rng`.
-    """
 
-    horizon: int | None = None
-    """The number of steps after which an episode is cut off."""
+class Configurable:
+    """Any public class attribute that is not a field or a method is an option."""
 
     def __init__(self, **options: Any) -> None:
         known = [
@@ -81,6 +85,17 @@ class Model(ABC):
             if name not in known:
                 raise unknown("option", name, known)
             setattr(self, name, value)
+
+
+class Model(Configurable, ABC):
+    """One world with one controller, written as plain attributes.
+
+    Declare fields with `observed`, `control` and `metric`. Any other public class attribute is an
+    option, and any observed field can be fixed as a start. Draw random numbers from `rng`.
+    """
+
+    horizon: int | None = None
+    """The number of steps after which an episode is cut off."""
 
     @abstractmethod
     def start(self, rng: np.random.Generator) -> None:
@@ -117,12 +132,7 @@ class ModelWorld(SingleAgentWorld):
             horizon=model.horizon,
             batch=32,
         )
-        # Until the first action, a control reads as its typical value or its first alternative.
-        scaling = declared_scaling(self._controls)
-        self._at_rest = {
-            name: (field.bounds[0] if isinstance(field, Choice) else scaling[name].center)[()]
-            for name, field in self._controls.items()
-        } | dict.fromkeys(self.spec.metrics, 0.0)
+        self._at_rest = at_rest(self._controls) | dict.fromkeys(self.spec.metrics, 0.0)
 
     def reset(self, seed: int, start: Record) -> Report:
         self._rng = np.random.default_rng(seed)

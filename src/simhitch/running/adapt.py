@@ -12,10 +12,15 @@ from simhitch.sources.gym import GymWorld
 
 ADAPTER_OPTIONS = (
     "agents",
+    "credit",
     "descriptors",
     "horizon",
+    "leaves",
+    "lengths",
     "metrics",
+    "names",
     "nearest",
+    "nearest_by",
     "protobuf",
     "relative",
     "roles",
@@ -29,7 +34,8 @@ def adapt(raw: Any, options: Mapping[str, Any]) -> World[Any, Any]:
     if "protobuf" in options:
         from simhitch.sources.protobuf import decoding
 
-        raw = decoding(raw, options.pop("protobuf"), options.pop("descriptors", None))
+        how = [options.pop(name, None) for name in ("protobuf", "descriptors", "lengths")]
+        raw = decoding(raw, *how)
     adapter = _adapter(raw, options.get("agents"))
     check_options(adapter, options)
     return adapter(raw, **options)
@@ -53,7 +59,7 @@ def _adapter(raw: Any, agents: Any) -> Callable[..., World[Any, Any]]:
         from simhitch.sources.pettingzoo import AecWorld
 
         return AecWorld
-    if "pettingzoo.ParallelEnv" in lineage or hasattr(raw, "possible_agents"):
+    if "pettingzoo.ParallelEnv" in lineage or (agents is None and hasattr(raw, "possible_agents")):
         from simhitch.sources.pettingzoo import ParallelWorld
 
         return ParallelWorld

@@ -1,6 +1,7 @@
 """The one place where a controller's name becomes a controller."""
 
 import ast
+import copy
 import inspect
 import os
 from collections.abc import Callable, Mapping
@@ -28,20 +29,26 @@ def controller_name(controller: Any) -> str:
 def make_controller(controller: Any, simulator: Simulator) -> Controller:
     """From a baseline's name, as in `pid` or `mpc(horizon=10)`, a policy file, `file.py:name`, a
     `Policy`, a `Controller`, a function of one observation, or an object with `predict`.
+
+    A class is made anew, and an object with `reset` is copied and reset, for each agent of each
+    episode. Anything else is shared, so it must keep no memory.
     """
     if isinstance(controller, str | os.PathLike):
         controller = _find(os.fspath(controller), simulator)
     if inspect.isclass(controller):
-        controller = controller()
+        if issubclass(controller, Controller):
+            return controller()
+        return FunctionController(simulator, lambda: _function(_reset(controller())))
     if isinstance(controller, Controller):
         return controller
     if isinstance(controller, Policy):
         return controller.controller(simulator.spec)
-    if hasattr(controller, "predict"):
-        return _predictor(controller, simulator)
-    if callable(controller):
-        return FunctionController(simulator, controller)
-    raise InputError(f"{controller!r} is not a controller: it cannot be called, and has no predict")
+    function = _function(controller)
+    if views := _face_views(controller, simulator):
+        return _FaceModel(function, views)
+    if hasattr(controller, "reset"):
+        return FunctionController(simulator, lambda: _function(_reset(copy.deepcopy(controller))))
+    return FunctionController(simulator, lambda: function)
 
 
 def _find(name: str, simulator: Simulator) -> Any:
@@ -69,17 +76,31 @@ def _keywords(name: str, arguments: str) -> dict[str, Any]:
     raise InputError(f"cannot read the options of {name!r}; write them as in mpc(horizon=10)")
 
 
-def _predictor(model: Any, simulator: Simulator) -> Controller:
-    predict = model.predict
-    if "deterministic" in option_names(predict):
-        predict = partial(predict, deterministic=True)
-    # A model that was trained on one of our faces must be shown what that face showed it.
+def _reset(controller: Any) -> Any:
+    if hasattr(controller, "reset"):
+        controller.reset()
+    return controller
+
+
+def _function(controller: Any) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(controller, "predict", controller)
+    if not callable(function):
+        raise InputError(
+            f"{controller!r} is not a controller: it has no predict, nor is it callable"
+        )
+    if function is not controller and "deterministic" in option_names(function):
+        return partial(function, deterministic=True)
+    return function
+
+
+def _face_views(model: Any, simulator: Simulator) -> Mapping[str, RoleView] | None:
+    """A model that was trained on one of our faces must be shown what that face showed it."""
+    spaces = getattr(model, "observation_space", None), getattr(model, "action_space", None)
     for normalize in (True, False):
         views = {name: RoleView(role, normalize) for name, role in simulator.spec.roles.items()}
-        spaces = getattr(model, "observation_space", None), getattr(model, "action_space", None)
         if all((view.observation_space, view.action_space) == spaces for view in views.values()):
-            return _FaceModel(predict, views)
-    return FunctionController(simulator, predict)
+            return views
+    return None
 
 
 class _FaceModel(Controller):

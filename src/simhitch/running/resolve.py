@@ -72,9 +72,9 @@ def make_batch(source: Any, most: int = MOST_WORLDS, **options: Any) -> Simulato
 
 def open_source(source: Any, worlds: int, options: Mapping[str, Any]) -> Simulator:
     """The simulator, not yet checked."""
-    if opener := _opener(source):
-        check_options(opener, options)
-        return opener(worlds=worlds, **options)
+    if open_it := opener(source):
+        check_options(open_it, options)
+        return open_it(worlds=worlds, **options)
     target = locate(source)
     if isinstance(target, Simulator):
         return _Borrowed(target, worlds, options)
@@ -99,7 +99,7 @@ def open_source(source: Any, worlds: int, options: Mapping[str, Any]) -> Simulat
 
 def is_python_source(source: Any) -> bool:
     """Whether the source is the user's own Python object, which `locate` finds."""
-    return _opener(source) is None
+    return opener(source) is None
 
 
 def locate(source: Any) -> Any:
@@ -139,7 +139,7 @@ def raw_factory(
     return partial(_build, target, for_target), for_adapter
 
 
-def _opener(source: Any) -> Callable[..., Simulator] | None:
+def opener(source: Any) -> Callable[..., Simulator] | None:
     """What opens a built-in, a task file, or a simulator outside Python."""
     if not isinstance(source, str | os.PathLike):
         return None
@@ -162,7 +162,11 @@ def _opener(source: Any) -> Callable[..., Simulator] | None:
         from simhitch.sources.fmu import open_fmu
 
         return partial(open_fmu, Path(name))
-    if suffix == ".zip" or name.startswith(("http://", "https://")) or os.path.isdir(name):
+    if (
+        suffix in (".zip", ".jar")
+        or name.startswith(("http://", "https://"))
+        or os.path.isdir(name)
+    ):
         from simhitch.sources.anylogic import open_anylogic
 
         return partial(open_anylogic, name)
@@ -198,7 +202,7 @@ def _with_only_candidate(file: str) -> str:
     classes = [
         name
         for name in names
-        if hasattr(getattr(module, name), "step") or hasattr(getattr(module, name), "advance")
+        if any(hasattr(getattr(module, name), each) for each in ("step", "advance", "decide"))
     ]
     candidates = ["make"] if "make" in names else classes
     return f"{file}:{candidates[0]}" if len(candidates) == 1 else file
@@ -259,3 +263,6 @@ class _Borrowed(Wrapper):
 
     def close(self) -> None:
         pass
+
+
+_opener = opener

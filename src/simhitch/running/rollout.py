@@ -10,6 +10,7 @@ from simhitch.contract import (
     RUNNING,
     Actions,
     Array,
+    Choice,
     Controller,
     Frame,
     InputError,
@@ -149,8 +150,8 @@ def play(
 ) -> Iterator[Progress]:
     """Runs a plan under a controller, step by step.
 
-    With `remember`, each memo holds its decision's "time", every "observation.NAME", and every
-    "action.NAME" as it was applied.
+    With `remember`, each memo holds its decision's "time", every "observation.NAME", every
+    "action.NAME" as it was applied, and for each Choice action its mask, "allowed.NAME".
     """
     spec = simulator.spec
     rollout = Rollout(simulator, plan, controller.begin)
@@ -166,12 +167,19 @@ def play(
         for role, rows in rollout.deciding.items():
             actions[role] = _decide(controller, role, rows, rollout)
             if remember:
-                memos[role] = {
-                    "time": rollout.time[rows.world],
-                    **{f"observation.{name}": each for name, each in rows.observation.items()},
-                    **{f"action.{name}": each for name, each in actions[role].items()},
-                }
+                memos[role] = _memo(role, rows, actions[role], rollout)
         yield rollout.advance(actions, memos)
+
+
+def _memo(role: str, rows: Rows, actions: Values, rollout: Rollout) -> Values:
+    memo = {"time": rollout.time[rows.world]}
+    memo |= {f"observation.{name}": each for name, each in rows.observation.items()}
+    memo |= {f"action.{name}": each for name, each in actions.items()}
+    for name, declared in rollout.simulator.spec.roles[role].action.items():
+        if isinstance(declared, Choice):
+            anything = np.ones((len(rows), declared.counts.sum()), bool)
+            memo[f"allowed.{name}"] = rows.allowed.get(name, anything)
+    return memo
 
 
 def _decide(controller: Controller, role: str, rows: Rows, rollout: Rollout) -> Values:

@@ -53,8 +53,15 @@ class Settings:
     replays: float = 1.0
     """SAC and DQN: gradient steps for each decision."""
 
+    def in_use(self) -> dict[str, Any]:
+        """The settings that this algorithm reads."""
+        unused = _OFF_POLICY_ONLY if self.algo == "ppo" else _PPO_ONLY
+        return {name: value for name, value in vars(self).items() if name not in unused}
+
 
 _NAMES = [each.name for each in dataclasses.fields(Settings)]
+_PPO_ONLY = ("rollout", "epochs", "minibatches", "gae_lambda", "clip_range", "entropy", "log_std")
+_OFF_POLICY_ONLY = ("buffer_size", "batch_size", "replays")
 _FRACTIONS = ("gamma", "gae_lambda")
 _OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500, "learning_rate": 1e-3}
 _BY_ALGORITHM: Mapping[str, Mapping[str, Any]] = {

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simhitch.cli.options import (
+    Overwrite,
+    RayAddress,
+    SetOptions,
+    Source,
+    Timeout,
+    Workers,
+    Worlds,
+    parse_options,
+)
+
+
+def train(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
+    options: SetOptions = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Decisions to learn from, of all agents together.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Fixes the run's randomness.", show_default="0")
+    ] = None,
+    algo: Annotated[str | None, typer.Option(metavar="ppo|sac|dqn", help="The algorithm.")] = None,
+    library: Annotated[
+        str | None, typer.Option("--with", metavar="sb3|rllib", help="The library that learns.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--setting", metavar="NAME=VALUE", help="Such as gamma=0.9. Repeatable."),
+    ] = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="Episodes in the report.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")] = False,
+    overwrite: Overwrite = False,
+    check: Annotated[bool, typer.Option(help="Look for faults first.")] = True,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Write logs to DIR/tensorboard.")
+    ] = False,
+    worlds: Worlds = None,
+    workers: Workers = 0,
+    timeout: Timeout = None,
+    ray: RayAddress = None,
+) -> None:
+    """Train a controller, and write DIR/policy.safetensors and DIR/report.html."""
+    from simhitch import training
+
+    what = {"steps": steps, "seed": seed, "algo": algo, "settings": parse_options(settings)}
+    run_as = {"library": library, "resume": resume, "overwrite": overwrite, "check": check}
+    report = {"episodes": episodes, "tensorboard": tensorboard}
+    how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
+    run = training.train(source, out, **what | run_as | report | how | parse_options(options))
+    typer.echo(run.comparison)
+    typer.echo(f"\nPolicy: {out / 'policy.safetensors'}\nReport: {out / 'report.html'}")

@@ -1,0 +1,89 @@
+"""The checkpoint file: safetensors, with the run's description as JSON in its metadata."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from simhitch.contract import InputError, Role
+from simhitch.core.files import replacing
+from simhitch.training.learner import Lesson, State
+from simhitch.training.settings import Settings, checked_settings
+
+FORMAT_VERSION = 1
+FILE_NAME = "checkpoint.safetensors"
+_KEY = "simhitch.checkpoint"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that a run needs to go on."""
+
+    library: str
+    settings: Settings
+    roles: Mapping[str, Role]
+    options: Mapping[str, Any]
+    """Those of the source's options that JSON can hold."""
+    seed: int
+    steps: int = 0
+    episodes: int = 0
+    lost: int = 0
+    curve: tuple[tuple[int, float], ...] = ()
+    """The step count, and the mean return, of each round in which episodes ended."""
+    state: State | None = field(default=None, repr=False)
+
+    def after(self, lesson: Lesson, state: State) -> "Checkpoint":
+        steps = self.steps + lesson.steps
+        point = [(steps, float(np.mean(lesson.returns)))] if lesson.returns else []
+        return dataclasses.replace(
+            self,
+            steps=steps,
+            episodes=self.episodes + len(lesson.returns),
+            lost=self.lost + lesson.lost,
+            curve=(*self.curve, *point),
+            state=state,
+        )
+
+
+def storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    def fits(value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return all(map(fits, value))
+        return isinstance(value, str | int | float | None)
+
+    return {name: value for name, value in options.items() if fits(value)}
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    description = vars(checkpoint) | {
+        "format_version": FORMAT_VERSION,
+        "settings": dataclasses.asdict(checkpoint.settings),
+        "roles": {name: role.to_json() for name, role in checkpoint.roles.items()},
+    }
+    tensors = {name: np.array(each, order="C") for name, each in description.pop("state").items()}
+    with replacing(path) as partial:
+        partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safe_open(path, "numpy") as file:
+            description = json.loads((file.metadata() or {})[_KEY])
+            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if (version := description.pop("format_version")) <= FORMAT_VERSION:
+            description["settings"] = Settings(**checked_settings(description["settings"]))
+            description["roles"] = {k: Role.from_json(v) for k, v in description["roles"].items()}
+            description["curve"] = tuple(map(tuple, description["curve"]))
+            return Checkpoint(**description, state=state)
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a simhitch checkpoint, or is damaged ({error})") from None
+    raise InputError(
+        f"{path} has format version {version}, and this simhitch reads up to {FORMAT_VERSION};"
+        " upgrade simhitch"
+    )

@@ -1,0 +1,127 @@
+"""PPO on the ledger's rows: real decisions only, each with the reward that it led to."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import PPO
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.utils import LinearSchedule
+from torch import nn
+
+from simhitch.contract import TERMINATED, Array, Role, Rows, Values, join, take
+from simhitch.core.ledger import Transitions
+from simhitch.targets.spaces import action_space
+from simhitch.training.advantages import Trajectories
+from simhitch.training.learner import State
+from simhitch.training.sb3.student import FieldsExtractor, Student
+from simhitch.training.scaling import Scaler
+from simhitch.training.settings import Settings
+
+_CHUNK = 2048  # rows in one pass of the value network
+
+
+class PpoStudent(Student):
+    on_policy = True
+
+    def __init__(self, role: Role, settings: Settings, scaler: Scaler) -> None:
+        super().__init__(role, settings, scaler)
+        self._noted: list[Transitions] = []
+        self._returns = RunningMeanStd(epsilon=0)
+        discrete = self.action_codec.discrete
+        # PPO never reads a Box's bounds, but insists that they are finite.
+        scores = spaces.Box(-1, 1, (self.action_codec.width,))
+        self._build(
+            MaskablePPO if discrete else PPO,
+            action_space(self.action_codec) if discrete else scores,
+            {"share_features_extractor": False}
+            | ({} if discrete else {"log_std_init": settings.log_std}),
+            n_steps=2,
+            batch_size=2,
+            n_epochs=settings.epochs,
+            clip_range=settings.clip_range,
+            ent_coef=settings.entropy,
+        )
+        self.model.lr_schedule = LinearSchedule(settings.learning_rate, 0, 1)
+
+    def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
+        if not self._noted:
+            self.codec = self.scaler.codec()  # between rollouts, so that it matches the weights
+        memo = {"observations": self.codec.encode(rows.observation)}
+        masks = []
+        if self.action_codec.discrete:
+            memo["action_masks"] = self.action_codec.mask(rows.allowed, len(rows))
+            masks = [memo["action_masks"] if rows.allowed else None]
+        with torch.no_grad():
+            observations = torch.from_numpy(memo["observations"])
+            distribution = self.model.policy.get_distribution(observations, *masks)
+            actions = distribution.sample()
+            memo["log_probs"] = distribution.log_prob(actions).numpy()
+        memo["actions"] = actions.numpy()
+        return self.action_codec.decode(memo["actions"], rows.allowed), memo
+
+    def note(self, transitions: Transitions) -> None:
+        self._noted.append(transitions)
+
+    def study(self, progress: float) -> None:
+        count = sum(len(each.outcome) for each in self._noted)
+        if count < 2:
+            return
+        batch = self._batch()
+        self._noted = []
+        # Whole minibatches only: a last one of a single row has no spread to normalise by.
+        self.model.batch_size = max(count // self.settings.minibatches, 2)
+        kept = np.random.permutation(count)[: count - count % self.model.batch_size]
+        buffer = self.model.rollout_buffer
+        for name, column in take(batch, kept).items():
+            setattr(buffer, name, column.astype(np.float32, copy=False))
+        buffer.buffer_size, buffer.full, buffer.generator_ready = len(kept), True, True
+        self.model._current_progress_remaining = 1 - progress
+        self.model.train()
+
+    def actor(self) -> tuple[FieldsExtractor, Iterable[nn.Module]]:
+        policy = self.model.policy
+        return policy.pi_features_extractor, [*policy.mlp_extractor.policy_net, policy.action_net]
+
+    def state(self) -> dict[str, Array]:
+        returns = self._returns
+        return super().state() | {"returns": np.array([returns.count, returns.mean, returns.var])}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._returns.count, self._returns.mean, self._returns.var = state["returns"]
+
+    def _batch(self) -> Values:
+        """The columns of SB3's rollout buffer."""
+        batch = join([each.memo for each in self._noted])
+        outcomes = [each.outcome for each in self._noted]
+        agent, status, reward = (
+            np.concatenate([getattr(each, name) for each in outcomes])
+            for name in ("agent", "status", "reward")
+        )
+        observed = join([each.observation for each in outcomes])
+        self.scaler.observe(observed)
+        trajectories = Trajectories(batch.pop("episode"), agent)
+        gamma = self.settings.gamma
+        if self.settings.learn_scaling:
+            self._returns.update(trajectories.discounted_sums(reward, gamma))
+            reward = reward / (np.sqrt(self._returns.var + self._returns.mean**2) or 1)
+
+        values = self._values(batch["observations"])
+        following = trajectories.following(values)
+        cut = np.flatnonzero(trajectories.is_last & (status != TERMINATED))
+        if len(cut):
+            following[cut] = self._values(self.codec.encode(take(observed, cut)))
+        surprises = reward + gamma * following - values
+        advantages = trajectories.discounted_sums(surprises, gamma * self.settings.gae_lambda)
+        return batch | {"values": values, "advantages": advantages, "returns": advantages + values}
+
+    def _values(self, observations: Array) -> Any:
+        with torch.no_grad():
+            chunks = torch.from_numpy(observations).split(_CHUNK)
+            return torch.cat([self.model.policy.predict_values(each) for each in chunks]).numpy()[
+                :, 0
+            ]

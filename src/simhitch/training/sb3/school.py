@@ -1,0 +1,101 @@
+"""Runs the simulator for one student of each role."""
+
+import time
+from contextlib import ExitStack
+
+import torch
+from stable_baselines3.common.utils import set_random_seed
+
+from simhitch.policy.policy import RolePolicy
+from simhitch.running.rollout import Plan, Progress, Rollout
+from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
+from simhitch.training.sb3.student import Student
+from simhitch.training.scaling import EVERY_EPISODE, warm_up
+
+_ROUND_SECONDS = 2.0  # off-policy; only the bar and the checkpoints depend on it
+_SMALL_NETWORK = 200_000  # parameters; below this, more threads only get in each other's way
+
+
+class School(Learner):
+    def __init__(self, job: Job, student: type[Student]) -> None:
+        self._settings = job.settings
+        self._on_policy = student.on_policy
+        self._lesson = Lesson()
+        with ExitStack() as held:
+            simulator = held.enter_context(job.open())
+            warmup = warm_up(simulator, job)
+            self._lesson.steps = warmup.steps
+            set_random_seed(job.seed)
+            self._students = {
+                name: student(role, job.settings, warmup.scalers[name])
+                for name, role in job.spec.roles.items()
+            }
+            for name, each in self._students.items():
+                if job.state is not None:
+                    each.restore(part(name, job.state))
+                each.begin(
+                    [p.transitions[name] for p in warmup.experience if name in p.transitions]
+                )
+            for progress in warmup.experience:
+                self._count(progress)
+            if self._largest_network() < _SMALL_NETWORK:
+                held.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
+            self._rollout = Rollout(simulator, Plan(job.seed, EVERY_EPISODE))
+            self._count(self._rollout.start())
+            self._held = held.pop_all()
+
+    def learn(self, steps_done: int) -> Lesson:
+        lesson, total, began = self._lesson, self._settings.steps, time.monotonic()
+        while lesson.steps < self._settings.rollout:
+            deciding = sum(map(len, self._rollout.deciding.values()))
+            if steps_done + lesson.steps + deciding > total:
+                break
+            progress = (steps_done + lesson.steps) / total
+            self._step(progress)
+            lesson.steps += deciding
+            if not self._on_policy:
+                self._study(progress)
+                if time.monotonic() - began > _ROUND_SECONDS:
+                    break
+        if lesson.steps:
+            self._study(steps_done / total)
+        for role, student in self._students.items():
+            figures = student.model.logger.name_to_value
+            lesson.log |= {f"{role}/{name}": float(value) for name, value in figures.items()}
+        self._lesson = Lesson()
+        return lesson
+
+    def policies(self) -> dict[str, RolePolicy]:
+        return {role: student.policy() for role, student in self._students.items()}
+
+    def state(self) -> State:
+        parts = [prefixed(role, student.state()) for role, student in self._students.items()]
+        return {name: array for each in parts for name, array in each.items()}
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _step(self, progress: float) -> None:
+        actions, memos = {}, {}
+        for role, rows in self._rollout.deciding.items():
+            actions[role], memos[role] = self._students[role].act(rows, progress)
+        brought = self._rollout.advance(actions, memos)
+        for role, transitions in brought.transitions.items():
+            self._students[role].note(transitions)
+        self._count(brought)
+
+    def _study(self, progress: float) -> None:
+        for student in self._students.values():
+            student.study(progress)
+
+    def _count(self, progress: Progress) -> None:
+        for ended in progress.ended:
+            self._lesson.returns += ended.returns[~ended.lost].tolist()
+            self._lesson.lost += int(ended.lost.sum())
+
+    def _largest_network(self) -> int:
+        return max(
+            sum(each.numel() for each in student.model.policy.parameters())
+            for student in self._students.values()
+        )
