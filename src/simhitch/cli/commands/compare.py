@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simhitch.cli import options
+
+
+def compare(
+    source: options.Source,
+    controllers: Annotated[
+        list[str],
+        typer.Argument(
+            help="Policy files, baselines (random always exists), or file.py:name.",
+            show_default=False,
+        ),
+    ],
+    episodes: Annotated[
+        int | None,
+        typer.Option(min=1, help="For each controller. By default 50, or one for each start."),
+    ] = None,
+    starts: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A CSV or .npy file; or random, grid, grid:POINTS."),
+    ] = None,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Gets comparison.json and report.html.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+    set_options: options.SetOptions = None,
+    worlds: options.Worlds = None,
+    workers: options.Workers = 0,
+    timeout: options.Timeout = None,
+    ray: options.RayAddress = None,
+) -> None:
+    """Run controllers on the same episodes, and say how they differ."""
+    from simhitch import comparison
+
+    what = {"episodes": episodes, "starts": starts, "seed": seed, "out": out}
+    how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
+    keywords = what | how | {"overwrite": overwrite} | options.parse_options(set_options)
+    with options.stdout_reserved():
+        result = comparison.compare(source, controllers, **keywords)
+    typer.echo(json.dumps(result.to_json()) if as_json else result)
+    if out is not None:
+        typer.echo(f"\nReport: {out / 'report.html'}", err=as_json)

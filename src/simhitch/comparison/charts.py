@@ -1,0 +1,200 @@
+"""The report's charts, each as an SVG image. Titles and legends are left to the page."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from simhitch.contract import Array, Choice, Real
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart, and two more.
+_COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a51a3", "#7f5539"
+_INK, _FAINT, _BOUND = "#39434f", "#e6e9ed", "#b3261e"
+_STYLE: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#b5bcc5",
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 6),
+    "axes.grid": True,
+    "axes.labelcolor": _INK,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "grid.color": _FAINT,
+    "svg.fonttype": "none",  # text stays text, in any script that the browser knows
+    "svg.hashsalt": "simhitch",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "xtick.color": _INK,
+    "ytick.color": _INK,
+}
+_BINS = 120
+_MOST_DOTS = 400
+MOST_ALTERNATIVES = 10
+
+Series = tuple[Array, Array] | None
+"""One controller's times and values, if it has any."""
+
+
+def colour(controller: int) -> str:
+    return _COLOURS[controller % len(_COLOURS)]
+
+
+def svg(draw: Callable[..., None], *data: Any, size: tuple[float, float] = (4.2, 2.5)) -> bytes:
+    """The image of `draw(axes, *data)`."""
+    with _styled():
+        figure = Figure(size)
+        axes = figure.add_axes(
+            (0.72 / size[0], 0.44 / size[1], 1 - 0.86 / size[0], 1 - 0.62 / size[1])
+        )
+        draw(axes, *data)
+        figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
+    return image.getvalue()
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw it
+        yield
+
+
+def learning_curve(axes: Axes, steps: Array, returns: Array) -> None:
+    axes.plot(steps, returns, color=colour(0), marker="o" if len(steps) < 3 else "")
+    axes.set(xlabel="steps of training", ylabel="mean return")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def distributions(axes: Axes, names: Sequence[str], returns: Sequence[Array]) -> None:
+    """A dot for each episode, the middle half as a bar, and the median as a stroke."""
+    for row, each in enumerate(returns):
+        if len(each):
+            dots = np.sort(each)[
+                np.linspace(0, len(each) - 1, min(len(each), _MOST_DOTS), dtype=int)
+            ]
+            jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(dots))
+            axes.plot(dots, row + jitter, "o", color=colour(row), alpha=0.45, ms=4, mew=0)
+            low, median, high = np.quantile(each, [0.25, 0.5, 0.75])
+            axes.barh(row, high - low, 0.56, low, color=colour(row), alpha=0.15)
+            axes.vlines(median, row - 0.32, row + 0.32, color=_INK, lw=2, zorder=3)
+    axes.use_sticky_edges = False
+    axes.set(xlabel="return", ylim=(len(names) - 0.5, -0.5))
+    _label_rows(axes, names, 1.9)
+    sizes = np.abs(np.concatenate(returns))
+    # One crash can be worth a thousand good episodes, and would squeeze them all into a point.
+    if sizes.any() and sizes.max() > 30 * (small := np.quantile(sizes[sizes > 0], 0.2)):
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(small)), linscale=0.5)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xlabel("return (logarithmic scale)")
+
+
+def over_time(axes: Axes, field: Real, series: Sequence[Series], clock: str) -> None:
+    """Each controller's median, in a band from the 10th to the 90th percentile."""
+    for index, each in enumerate(series):
+        if each is not None:
+            times, groups = _binned(*each)
+            low, median, high = _quantiles(groups, (0.1, 0.5, 0.9))
+            axes.fill_between(times, low, high, color=colour(index), alpha=0.15, lw=0)
+            marker = "o" if len(times) < 4 else ""
+            axes.plot(times, median, color=colour(index), lw=1.6, marker=marker, ms=4, zorder=3)
+    if field.setpoint is not None:
+        axes.axhline(float(np.asarray(field.setpoint)), color=_INK, ls="--", lw=1, zorder=4)
+    # A distant bound would flatten the curves. The caption gives it in any case.
+    bottom, top = axes.get_ylim()
+    for bound in map(float, field.bounds):
+        if 2 * bottom - top <= bound <= 2 * top - bottom:
+            axes.axhline(bound, color=_BOUND, ls=":", lw=1.2)
+    axes.margins(x=0.01)
+    axes.set(xlabel=clock, ylabel=field.unit)
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+
+
+def choices(
+    axes: Axes, field: Choice, names: Sequence[str], series: Sequence[Series], clock: str
+) -> None:
+    """A strip for each controller, divided by how often each alternative comes up."""
+    first, count = int(field.bounds[0]), int(field.counts[0])
+    labels = field.names or [str(first + place) for place in range(count)]
+    colours = mpl.colormaps["Set3"](np.array([4, 5, 6, 3, 2, 0, 11, 9, 7, 8])[:count])
+    for row, each in enumerate(series):
+        if each is not None:
+            times, groups = _binned(*each, bins=_BINS // 3)
+            shares = [np.bincount(g.astype(int) - first, minlength=count) / len(g) for g in groups]
+            tops = row + 0.42 - 0.84 * np.cumsum([np.zeros(len(times)), *np.transpose(shares)], 0)
+            if len(times) == 1:
+                times, tops = times + np.array([-0.5, 0.5]), tops.repeat(2, axis=1)
+            for shade, (lower, upper) in zip(colours, itertools.pairwise(tops), strict=True):
+                axes.fill_between(times, lower, upper, color=shade, lw=0, step="mid")
+    swatches = [Patch(color=shade) for shade in colours]
+    columns = min(count, max(1, 36 // (max(map(len, map(_short, labels))) + 4)))
+    lines = -(-count // columns)
+    axes.set(xlabel=clock, ylim=(len(names) - 0.5, -0.5))
+    axes.margins(x=0)
+    _label_rows(axes, names, 1.15, above=0.17 * lines - 0.05)
+    axes.legend(
+        swatches,
+        map(_short, labels),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=columns,
+        frameon=False,
+        borderaxespad=0,
+        borderpad=0,
+        handlelength=1,
+        handletextpad=0.4,
+        columnspacing=1,
+        labelspacing=0.3,
+    )
+
+
+def still_running(axes: Axes, steps: Sequence[Array]) -> None:
+    """The share of episodes that last beyond each length."""
+    for index, each in enumerate(steps):
+        if len(each):
+            lengths = np.unique(np.quantile(each, np.linspace(0, 1, 200), method="nearest"))
+            beyond = 100 - 100 * np.searchsorted(np.sort(each), lengths, "right") / len(each)
+            axes.step([0, *lengths], [100, *beyond], where="post", color=colour(index), lw=1.6)
+    axes.set(xlabel="steps", ylabel="%", ylim=(-3, 103))
+
+
+def _label_rows(axes: Axes, names: Sequence[str], inches: float, above: float = 0) -> None:
+    """Names the rows at the left, and makes room for them."""
+    axes.set_yticks(range(len(names)), [_short(name, int(inches * 13)) for name in names])
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
+    box = axes.get_position()
+    width, height = axes.figure.bbox.size / axes.figure.dpi
+    left = min(inches, 0.25 + 0.085 * max(map(len, names))) / width
+    axes.set_position((left, box.y0, box.x1 - left, box.height - above / height))
+
+
+def _short(name: str, most: int = 16) -> str:
+    """Shortened in the middle, since file names often differ only at one end."""
+    name = "".join(each if each.isprintable() else " " for each in name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def _binned(times: Array, values: Array, bins: int = _BINS) -> tuple[Array, list[Array]]:
+    """The values at each moment, or in each of `bins` periods if there are more moments."""
+    order = np.argsort(times, kind="stable")
+    times, values = times[order], values[order]
+    firsts = np.flatnonzero(np.diff(times, prepend=-np.inf))
+    if len(firsts) > bins:
+        edges = np.linspace(times[0], times[-1], bins, endpoint=False)
+        firsts = np.unique(np.searchsorted(times, edges))
+    middles = np.add.reduceat(times, firsts) / np.diff(firsts, append=len(times))
+    return middles, np.split(values, firsts[1:])
+
+
+def _quantiles(groups: Sequence[Array], levels: Sequence[float]) -> Array:
+    return np.transpose([np.quantile(group, levels) for group in groups])
