@@ -3,76 +3,114 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
-Result = TypeVar("Result")
+Caller: TypeAlias = Callable[[int, Callable[..., Any], tuple[Any, ...]], Any]
+"""Takes a world, a function and its arguments, and calls it with that world's generators."""
 
-_WATCHED_CALLS = 2000
+_WATCHED_CALLS = 20_000
+_UNDRAWN = 624  # the position in a Mersenne Twister that has only been seeded
+_first_world = ContextVar("first_world", default=0)
+
+
+@contextmanager
+def numbered_from(first: int) -> Iterator[None]:
+    """Worlds that are made inside are those from `first` on, of a simulator that is split up."""
+    token = _first_world.set(first)
+    try:
+        yield
+    finally:
+        _first_world.reset(token)
+
+
+@contextmanager
+def seeded_by_place(world: int) -> Iterator[None]:
+    """Around the making of a world, so that what it draws is the same in whichever process."""
+    seed = 2**31 + _first_world.get() + world  # beyond the seeds of episodes
+    with _put_back():
+        np.random.set_bit_generator(np.random.MT19937(seed))
+        random.seed(seed)
+        yield
 
 
 class GlobalGenerators:
     """Makes a simulator that draws from the global generators repeatable, world by world.
 
-    Swapping them costs more than a small simulator's step. So it stops after many calls without a
-    draw, and starts again for good if one is seen later.
+    NumPy's is always swapped. Python's costs as much to swap as a small simulator's step. So that
+    stops, for steps, after many calls without a draw, and starts again for good if one is seen.
     """
 
-    def __init__(self, worlds: int, on_first_draw: Callable[[], None]) -> None:
-        self._on_first_draw = on_first_draw
+    def __init__(self, worlds: int, on_draw: Callable[[], None]) -> None:
+        self._on_draw = on_draw
+        self._numpy = [np.random.MT19937(0) for _ in range(worlds)]
         self._seeds = [0] * worlds
-        self._states: dict[int, tuple[np.random.MT19937, tuple[Any, ...]]] = {}
-        self._drawn = False
+        self._first_draws = [0.0] * worlds
+        self._python: dict[int, tuple[Any, ...]] = {}  # of the episodes that have drawn from it
+        self._python_drawn = False
         self._calls = 0
-
-    @property
-    def swapping(self) -> bool:
-        return self._drawn or self._calls < _WATCHED_CALLS
-
-    def begin(self, world: int, seed: int) -> None:
-        self._seeds[world] = seed
-        self._states.pop(world, None)
+        self._batches = 0
 
     @contextmanager
-    def borrowed(self) -> Iterator[None]:
-        """Around a batch of calls. Afterwards the caller's own generators are as they were."""
-        if self.swapping:
-            own = np.random.get_bit_generator(), np.random.get_state(legacy=False)
-            own_python = random.getstate()
-            try:
-                yield
-            finally:
-                np.random.set_bit_generator(own[0])
-                np.random.set_state(own[1])
-                random.setstate(own_python)
-        else:
-            before = _fingerprint()
-            yield
-            self._note(before)
+    def resetting(self, worlds: list[int], seeds: list[int]) -> Iterator[Caller]:
+        """Around a batch of resets. Afterwards the caller's own generators are back in place."""
+        with _put_back():
+            for world, seed in zip(worlds, seeds, strict=True):
+                np.random.set_bit_generator(self._numpy[world])
+                np.random.seed(seed % 2**32)
+                random.seed(seed)
+                self._seeds[world], self._first_draws[world] = seed, random.random()
+                self._python.pop(world, None)
+            yield self._with_both
+        self._look_for_numpy_draws(worlds[0])
 
-    def call(self, world: int, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Call with this world's generators in place."""
-        if world not in self._states:
-            seed = self._seeds[world]
-            self._states[world] = np.random.MT19937(seed), random.Random(seed).getstate()
-        bits, python_state = self._states[world]
-        np.random.set_bit_generator(bits)
-        random.setstate(python_state)
-        before = None if self._drawn else _fingerprint()
-        result = function(*arguments)
-        self._states[world] = bits, random.getstate()
+    @contextmanager
+    def stepping(self, worlds: list[int]) -> Iterator[Caller]:
+        """Likewise around a batch of steps."""
+        swapping = self._python_drawn or self._calls < _WATCHED_CALLS
+        with _put_back() as before:
+            yield self._with_both if swapping else self._with_numpy
+            if not swapping and random.getstate() != before:
+                self._note_python_draw()
+        self._look_for_numpy_draws(worlds[0])
+
+    def _with_numpy(self, world: int, function: Callable[..., Any], arguments: Any) -> Any:
+        np.random.set_bit_generator(self._numpy[world])
+        return function(*arguments)
+
+    def _with_both(self, world: int, function: Callable[..., Any], arguments: Any) -> Any:
         self._calls += 1
-        if before is not None:
-            self._note(before)
+        if has_drawn := world in self._python:
+            random.setstate(self._python[world])
+        else:
+            random.seed(self._seeds[world])
+        result = self._with_numpy(world, function, arguments)
+        # One more draw tells whether it has moved, at a hundredth of the cost of reading its state.
+        if has_drawn or random.random() != self._first_draws[world]:
+            self._python[world] = random.getstate()
+            self._note_python_draw()
         return result
 
-    def _note(self, before: object) -> None:
-        if _fingerprint() != before:
-            self._drawn = True
-            self._on_first_draw()
+    def _note_python_draw(self) -> None:
+        if not self._python_drawn:
+            self._python_drawn = True
+            self._on_draw()
+
+    def _look_for_numpy_draws(self, world: int) -> None:
+        """Only to tell the user, so it is done ever more rarely."""
+        self._batches += 1
+        if self._batches.bit_count() <= 2 and self._numpy[world].state["state"]["pos"] != _UNDRAWN:
+            self._on_draw()
 
 
-def _fingerprint() -> object:
-    state = np.random.get_bit_generator().state["state"]
-    return [np.asarray(part).tobytes() for part in state.values()], random.getstate()
+@contextmanager
+def _put_back() -> Iterator[tuple[Any, ...]]:
+    """Restores both generators, but for a spare normal draw of NumPy's. Yields Python's state."""
+    bits, state = np.random.get_bit_generator(), random.getstate()
+    try:
+        yield state
+    finally:
+        np.random.set_bit_generator(bits)
+        random.setstate(state)

@@ -2,9 +2,10 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -28,7 +29,7 @@ from simhitch.contract import (
     Spec,
     Values,
 )
-from simhitch.core.global_generators import GlobalGenerators
+from simhitch.core.global_generators import Caller, GlobalGenerators, seeded_by_place
 from simhitch.core.values import stacked, unstacked
 
 Record: TypeAlias = Mapping[str, Any]
@@ -104,6 +105,9 @@ class Worlds(Simulator):
         self.worlds = len(members)
         self._single = isinstance(members[0], SingleAgentWorld)
         self._threads = ThreadPoolExecutor(len(members)) if members[0].waits else None
+        self._methods: dict[str, list[Callable[..., Any]]] = {
+            name: [getattr(member, name) for member in members] for name in ("reset", "step")
+        }
         self._said: set[str] = set()
         self._generators = GlobalGenerators(len(members), self._say_generators_are_seeded)
         for member in members:
@@ -116,33 +120,36 @@ class Worlds(Simulator):
         """Makes `count` worlds. If one cannot be made, the earlier ones are closed."""
         with ExitStack() as made:
             members = []
-            for _ in range(count):
-                members.append(make_world())
+            for world in range(count):
+                with seeded_by_place(world):
+                    members.append(make_world())
                 made.callback(members[-1].close)
             worlds = cls(members)
             made.pop_all()
         return worlds
 
+    def wrap_calls(self, wrap: Callable[[Callable[..., Any], int], Callable[..., Any]]) -> None:
+        """From now on, calls `wrap(method, world)` in place of each world's `reset` and `step`."""
+        for methods in self._methods.values():
+            methods[:] = [wrap(method, world) for world, method in enumerate(methods)]
+
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
-        starts = unstacked(start) if start else [NOTHING] * len(worlds)
-        calls = {}
-        for world, seed, fixed in zip(worlds.tolist(), seeds.tolist(), starts, strict=True):
-            self._generators.begin(world, seed)
-            calls[world] = (seed, fixed)
-        return self._frame(worlds, self._run("reset", calls))
+        numbers, each_seed = worlds.tolist(), seeds.tolist()
+        arguments = zip(each_seed, unstacked(start) if start else repeat(NOTHING), strict=False)
+        generators = self._generators.resetting(numbers, each_seed)
+        return self._frame(worlds, self._run("reset", numbers, arguments, generators))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         if self._single:
             (given,) = actions.values()
-            calls = dict(zip(given.world.tolist(), zip(unstacked(given.values)), strict=True))
-            return self._frame(given.world, self._run("step", calls))
+            return self._step(given.world, unstacked(given.values))
         by_world: dict[int, dict[Agent, Record]] = {}
         for role, given in actions.items():
             rows = given.world.tolist(), given.agent.tolist(), unstacked(given.values)
             for world, agent, action in zip(*rows, strict=True):
                 by_world.setdefault(world, {})[role, agent] = action
-        calls = {world: (by_world[world],) for world in sorted(by_world)}
-        return self._frame(np.array(list(calls)), self._run("step", calls))
+        worlds = sorted(by_world)
+        return self._step(np.array(worlds), [by_world[world] for world in worlds])
 
     def close(self) -> None:
         members, self.members = self.members, ()
@@ -159,34 +166,39 @@ class Worlds(Simulator):
     def render(self, world: int) -> Array | None:
         return self.members[world].render()
 
-    def _run(self, method: str, calls: Mapping[int, tuple[Any, ...]]) -> list[Any]:
+    def _step(self, worlds: Array, actions: list[Any]) -> Frame:
+        numbers = worlds.tolist()
+        generators = self._generators.stepping(numbers)
+        return self._frame(worlds, self._run("step", numbers, zip(actions), generators))
+
+    def _run(
+        self,
+        name: str,
+        worlds: list[int],
+        arguments: Iterable[tuple[Any, ...]],
+        generators: AbstractContextManager[Caller],
+    ) -> list[Any]:
         """Each world's answer to one call. An exception is put down to its world."""
-        members, told = self.members, []
+        methods, calls, told = self._methods[name], zip(worlds, arguments, strict=True), []
         try:
             if self._threads:
-                submit = self._threads.submit
-                futures = [submit(getattr(members[w], method), *a) for w, a in calls.items()]
+                futures = [self._threads.submit(methods[world], *given) for world, given in calls]
                 wait(futures)
                 for future in futures:
                     told.append(future.result())
-                return told
-            with self._generators.borrowed():
-                swapping = self._generators.swapping
-                for world, arguments in calls.items():
-                    call = getattr(members[world], method)
-                    if swapping:
-                        told.append(self._generators.call(world, call, *arguments))
-                    else:
-                        told.append(call(*arguments))
-            return told
+            else:
+                with generators as call:
+                    for world, given in calls:
+                        told.append(call(world, methods[world], given))
         except SimulatorError as error:
-            error.world = list(calls)[len(told)]
+            error.world = worlds[len(told)]
             raise
         except (InputError, MendWarning):
             raise
         except Exception as error:
-            cause = f"{method}() raised {type(error).__name__}: {error}"
-            raise SimulatorError(cause, world=list(calls)[len(told)]) from error
+            cause = f"{name}() raised {type(error).__name__}: {error}"
+            raise SimulatorError(cause, world=worlds[len(told)]) from error
+        return told
 
     def _frame(self, worlds: Array, told: list[Any]) -> Frame:
         if self._single:
