@@ -59,9 +59,11 @@ class GymnasiumFace(gymnasium.Env[Array, Any]):
     def _by_lane(self, action: Any) -> Any:
         if self._lanes.agents == 1:
             return [action]
-        if np.shape(action) != (shape := self.action_space.shape):
-            raise InputError(f"the action has shape {np.shape(action)}, but must have shape {shape}")
-        return np.reshape(action, (self._lanes.agents, *self._lanes.view.action_space.shape or ()))
+        given, due = np.shape(action), self.action_space.shape
+        if given != due:
+            raise InputError(f"the action has shape {given}, but must have shape {due}")
+        each = self._lanes.view.action_space.shape or ()
+        return np.reshape(action, (self._lanes.agents, *each))
 
     def _observation(self) -> Array:
         return self._lanes.observation.reshape(self.observation_space.shape or ()).copy()

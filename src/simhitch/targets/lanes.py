@@ -134,7 +134,7 @@ class Lanes:
         rows, lanes = frame.rows.get(self._role), self.of(present)
         if rows is None or len(rows) != len(present) * self.agents or self._some_left(frame):
             raise InputError(
-                f"{self.simulator.spec.name}: its agents do not all act from the start of an episode"
+                f"{self.simulator.spec.name}: its agents do not all act from an episode's start"
                 f" to its end, so they cannot have a lane each; {_INSTEAD}"
             )
         self.observation[lanes] = self.view.observations(rows.observation)

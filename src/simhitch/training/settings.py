@@ -1,4 +1,4 @@
-"""How to train. Each setting follows from the spec and the simulator's speed, unless it is given."""
+"""How to train. A setting that is not given follows from the spec and the simulator's speed."""
 
 import dataclasses
 import math
