@@ -1,0 +1,31 @@
+"""How the kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Record: TypeAlias = Any
+"""An element of a structured array. Numba gives its fields as attributes, and writes through."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# The kernel allocates nothing, so it runs without reference counts. Counting each array of a
+# tuple at every call would cost more than the simulation.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def entry_point(function: _Function) -> _Function:
+    """Called from Python."""
+    return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def jit(function: _Function) -> _Function:
+    """Called from the kernel."""
+    return cast(_Function, register_jitable(**_OPTIONS)(function))  # type: ignore[no-untyped-call]
+
+
+def inlined(function: _Function) -> _Function:
+    """Written out in its caller, which lets it return a tuple that holds a record."""
+    return cast(_Function, numba.njit(inline="always")(function))

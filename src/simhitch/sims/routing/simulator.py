@@ -1,0 +1,197 @@
+"""The simulator: options in, frames out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simhitch.contract import (
+    AGENT,
+    Actions,
+    Array,
+    Choice,
+    Column,
+    Controller,
+    Frame,
+    Integer,
+    Picture,
+    Real,
+    Role,
+    Rows,
+    Simulator,
+    SimulatorError,
+    Spec,
+    Values,
+    unknown,
+)
+from simhitch.core.codec import spans
+from simhitch.core.files import PathLike
+from simhitch.core.seeds import mix
+from simhitch.sims.routing.baselines import Gcasp, ShortestPath
+from simhitch.sims.routing.inputs.network import NodeNames, read_network
+from simhitch.sims.routing.inputs.reading import Settings, positive
+from simhitch.sims.routing.inputs.service import read_service
+from simhitch.sims.routing.inputs.traffic import read_traffic
+from simhitch.sims.routing.kernel import events, state
+from simhitch.sims.routing.kernel.agents import COUNTS, LABELS, blank_report, fill
+from simhitch.sims.routing.kernel.observation import observed_fields
+from simhitch.sims.routing.kernel.scenario import build_scenario
+from simhitch.sims.routing.limits import MOST_FLOWS_AT_ONCE, check_demand
+from simhitch.sims.routing.rules import AGENTS, FLOW, RULES
+
+if TYPE_CHECKING:
+    from simhitch.sims.routing.drawing import Drawing
+
+_INPUTS = Path(__file__).with_name("inputs")
+ABILENE = _INPUTS / "abilene.graphml"
+_METRICS: dict[str, Column] = {
+    "success_ratio": Real(0, 1),
+    "mean_delay": Real(0, unit="ms"),
+    **dict.fromkeys(COUNTS, Integer(0, unit="flows")),
+}
+_TRAINING: dict[str, Any] = {
+    "steps": 2_000_000,
+    "worlds": 64,
+    "rollout": 16_384,
+    "epochs": 4,
+    "minibatches": 16,
+    "learning_rate": 2e-3,
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "entropy": 0.01,
+    "hidden": [64, 64],
+}
+
+
+class Routing(Simulator):
+    """Flows cross a network, and must pass through a chain of functions on the way.
+
+    Wherever a flow is, it is either processed there or sent to a neighbour. Nothing queues: what
+    does not fit a node or a link is dropped. Time is in milliseconds, and one agent acts at a time.
+    """
+
+    def __init__(
+        self,
+        worlds: int = 1,
+        *,
+        network: PathLike = ABILENE,
+        service: Settings = _INPUTS / "abc.yaml",
+        traffic: Settings = _INPUTS / "mmpp-12-8.yaml",
+        episode_length: float = 5_000,
+        rules: str = "corrected",
+        agents: str = "flow",
+        node_capacity: float | None = None,
+        link_capacity: float | None = None,
+        ingress: NodeNames | None = None,
+        egress: NodeNames | None = None,
+    ) -> None:
+        if rules not in list(RULES):
+            raise unknown("rules", rules, RULES)
+        if agents not in AGENTS:
+            raise unknown("agents", agents, AGENTS)
+        episode_length = positive("episode_length", episode_length)
+        self._network = read_network(
+            network,
+            node_capacity=node_capacity,
+            link_capacity=link_capacity,
+            ingress=ingress,
+            egress=egress,
+        )
+        chains, demand = read_service(service), read_traffic(traffic, self._network)
+        check_demand(demand, self._network, episode_length)
+        self._scenario = build_scenario(self._network, chains, demand, RULES[rules], episode_length)
+        self._batch = state.allocate(worlds, self._network, len(chains.functions))
+        self._agents = AGENTS.index(agents)
+        self._role = AGENT if agents == "team" else agents
+        self.worlds = worlds
+        self.spec = self._describe()
+        fields = self.spec.roles[self._role].observation
+        self._columns = {
+            name: span if fields[name].shape else span.start for name, span in spans(fields).items()
+        }
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        events.clear(self._scenario, self._batch, worlds, mix(seeds))
+        return self._advance(worlds, np.full(len(worlds), events.NO_ACTION))
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        answers = actions[self._role]
+        return self._advance(answers.world, answers.values["target"])
+
+    def baselines(self) -> Mapping[str, Callable[..., Controller]]:
+        return {
+            "shortest-path": lambda: ShortestPath(self._scenario.routes),
+            "gcasp": lambda: Gcasp(self._network),
+        }
+
+    def scene(self, world: int) -> Values:
+        nodes, links = self._batch.nodes[world], self._batch.links[world]
+        episode = self._batch.episode[world]
+        return {
+            "time": np.array(episode["now"]),
+            "node_load": nodes["load"].copy(),
+            "link_load": links["load"].copy(),
+            "node_work": nodes["work"] + nodes["load"] * episode["now"],
+            "link_work": links["work"] + links["load"] * episode["now"],
+            "drops": nodes["drops"].copy(),
+        }
+
+    def illustrate(self, scenes: Sequence[Values]) -> Sequence[Picture]:
+        return [self._drawing.summary(scenes[-1])]
+
+    def render(self, world: int) -> Array:
+        return self._drawing.snapshot(self.scene(world))
+
+    @cached_property
+    def _drawing(self) -> "Drawing":
+        from simhitch.sims.routing.drawing import Drawing
+
+        return Drawing(self._network)
+
+    def _describe(self) -> Spec:
+        names = {"node": tuple(node.name for node in self._network.nodes), AGENT: (AGENT,)}
+        role = Role(observed_fields(self._scenario), {"target": Choice(self._network.degree + 1)})
+        return Spec(
+            "routing",
+            {self._role: role},
+            agents={self._role: names[self._role]} if self._role in names else None,
+            simultaneous=False,
+            metrics=_METRICS,
+            batch=256,
+            training=_TRAINING,
+        )
+
+    def _advance(self, worlds: Array, actions: Array) -> Frame:
+        # Fresh copies have one layout, so the kernel is compiled for no other.
+        worlds, actions = np.array(worlds, np.int64), np.array(actions, np.int64)
+        while (most := events.advance(self._scenario, self._batch, worlds, actions)) < 0:
+            self._enlarge(worlds)
+            actions[:] = events.NO_ACTION
+        report = blank_report(most, len(worlds), self._network.degree)
+        count = fill(report, self._scenario, self._batch, worlds, self._agents)
+        world, agent, status, *hints = report.labels[:, :count]
+        rows = Rows(
+            world,
+            agent,
+            status,
+            report.reward[:count],
+            {name: report.observation[:count, at] for name, at in self._columns.items()},
+            {"target": report.allowed[:count]},
+            dict(zip(LABELS[3:], hints, strict=True)),
+        )
+        if self._agents == FLOW and count > 1:
+            rows = rows.take(np.argsort(rows.key, kind="stable"))
+        time, *averages = report.averages
+        metrics = dict(zip(_METRICS, [*averages, *report.counts], strict=True))
+        return Frame({self._role: rows}, worlds, report.over, time, metrics)
+
+    def _enlarge(self, worlds: Array) -> None:
+        if self._batch.flows.shape[1] > MOST_FLOWS_AT_ONCE:
+            stuck = worlds[self._batch.episode["paused"][worlds] == 0]
+            raise SimulatorError(
+                f"the network holds more than the limit of {MOST_FLOWS_AT_ONCE:,} flows at once",
+                world=int(stuck[0]),
+            )
+        self._batch = state.enlarged(self._batch)
