@@ -130,12 +130,20 @@ class Variable:
             raise InputError(f"shape = {list(entry.shape)} does not fit its type ({self.note})")
         return dataclasses.replace(field, shape=entry.shape)
 
+    def written(self, field: Column, value: Any) -> Any:
+        """A checked value as the model takes it: in plain lists, or as the name of a choice."""
+        if self.field is None and isinstance(field, Choice):
+            return field.names[value]
+        is_flag = isinstance(self.field, Choice) and self.field == Choice(2, shape=self.field.shape)
+        return np.asarray(value, bool if is_flag else None).tolist()
+
     def accept(self, entry: Entry) -> Any:
         """The entry's fixed value, checked. A setting may be infinite, but never NaN."""
         is_list_of_text = self.axes == ANY_AXES and np.asarray(entry.value).dtype.kind in "UO"
         if self.field is None or is_list_of_text:
             return entry.value
-        return constant(self.completed(entry), entry.value, infinite=True).tolist()
+        field = self.completed(entry)
+        return self.written(field, constant(field, entry.value, infinite=True))
 
 
 @dataclass(frozen=True)
@@ -151,6 +159,8 @@ class Outline:
     """Options that a task may want to set, with the model's own values. None if it has none."""
     ends: bool = False
     """Whether the model has a time limit of its own."""
+    trouble: str = ""
+    """Why some of it could not be found out."""
 
     def spec(self, wanted: Wanted, **rest: Any) -> Spec:
         """The fields that a task lists, and those that its functions may read besides."""
@@ -162,9 +172,13 @@ class Outline:
                 observation.setdefault(name, dataclasses.replace(each.field, shape=shape))
 
         actions = wanted.action or {
-            name: Entry() for name, each in self.action.items() if each.field is not None
+            name: Entry() for name, each in self.action.items() if each.field and each.usual
         }
-        start = {n: each.field for n, each in self.start.items() if each.field and not each.axes}
+        start = {
+            name: each.field
+            for name, each in self.start.items()
+            if each.field and each.usual and not each.axes
+        }
         for name, entry in wanted.start.items():
             if name not in self.start or self.start[name].field or entry.choices:
                 start |= _fields("start", self.start, {name: entry})
@@ -177,9 +191,14 @@ class Outline:
             observation,
             _fields("action", self.action, {n: e for n, e in actions.items() if e.value is None}),
             start=start,
+            has_reward=False,
             metrics=_fields("metrics", self.metrics, dict.fromkeys(metrics, Entry())),
             **rest,
         )
+
+    def written(self, table: str, fields: Mapping[str, Column], values: Record) -> dict[str, Any]:
+        variables = getattr(self, table)
+        return {name: variables[name].written(fields[name], each) for name, each in values.items()}
 
     def fixed(self, table: str, entries: Mapping[str, Entry]) -> dict[str, Any]:
         """The values at which a task holds starts or actions, as the model takes them."""
@@ -209,6 +228,13 @@ def constant(field: Column, value: Any, infinite: bool = False) -> Any:
         low, high = field.bounds[0].min(), field.bounds[1].max()
         raise InputError(f"it is {reprlib.repr(value)}, outside {low:g} to {high:g}")
     return array
+
+
+def numbered(name: str, field: Column, text: Any) -> int:
+    """The number of the choice that a model gives by name."""
+    if not isinstance(field, Choice) or text not in field.names:
+        raise SimulatorError(f"is {reprlib.repr(text)}, which is not among its choices", field=name)
+    return field.names.index(text)
 
 
 def check_seconds(name: str, value: Any) -> float:

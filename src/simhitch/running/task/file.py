@@ -13,10 +13,10 @@ import numpy as np
 
 from simhitch.contract import Array, InputError, Role, SimulatorError, unknown
 from simhitch.core.files import PathLike
+from simhitch.core.formula import Formula, Step
 from simhitch.core.loading import check_count, split_name
 from simhitch.core.worlds import Record
 from simhitch.running.task.entries import is_names, read_entries
-from simhitch.running.task.formula import Formula, Step
 from simhitch.sims import BUILT_INS
 from simhitch.sources.outside import Entry, at
 

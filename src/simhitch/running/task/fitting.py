@@ -24,6 +24,7 @@ def fitted_spec(task: Task, source: Spec) -> Spec:
         start={**source.start, **_refined("start", task.start, source.start)},
         metrics={name: source.metrics[name] for name in metrics},
         horizon=min(filter(None, (task.horizon, source.horizon)), default=None),
+        has_reward=source.has_reward or task.reward is not None,
         training={**source.training, **task.training},
     )
 

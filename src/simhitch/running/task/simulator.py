@@ -28,13 +28,13 @@ from simhitch.contract import (
     Values,
 )
 from simhitch.core.boundary import Wrapper
+from simhitch.core.formula import Formula, Step
 from simhitch.core.ledger import Ledger, Transitions
 from simhitch.core.loading import check_count, option_names
 from simhitch.core.values import checked, checked_actions
-from simhitch.running.resolve import _opener, open_source
+from simhitch.running.resolve import open_source, opener
 from simhitch.running.task.file import Task, read_task
 from simhitch.running.task.fitting import fitted_spec
-from simhitch.running.task.formula import Formula, Step
 from simhitch.running.task.starts import Starts
 from simhitch.sources.outside import Entry, Wanted, at, constant
 
@@ -68,8 +68,8 @@ def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
 
 def is_outside_model(source: str) -> bool:
     """Whether a source needs a task to complete it: an AnyLogic model or an FMU."""
-    opener = _opener(source)
-    return opener is not None and "wanted" in option_names(opener)
+    open_it = opener(source)
+    return open_it is not None and "wanted" in option_names(open_it)
 
 
 def _wanted(task: Task) -> Wanted:

@@ -1,4 +1,4 @@
-"""A task's reward, or its test for an ending: one field, or a function of the named fields."""
+"""The user's own reward, or test for an ending: one field, or a function of the named fields."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -57,15 +57,20 @@ class _Fields(Named):
 @dataclass(frozen=True)
 class Formula:
     key: str
-    """What the task file calls it."""
-    text: str
-    folder: Path
+    """What it is: "reward" or "terminated"."""
+    given: str | Callable[..., Any]
+    """A field's name, with a minus sign if wanted; a function; or `file.py:name`."""
+    folder: Path = Path()
     vectorized: bool = False
     """Whether the function takes whole columns, and not one row at a time."""
 
     @property
+    def text(self) -> str:
+        return getattr(self.given, "__name__", str(self.given))
+
+    @property
     def is_function(self) -> bool:
-        return ":" in self.text or self.text.endswith(".py")
+        return not isinstance(self.given, str) or ":" in self.given or self.given.endswith(".py")
 
     @property
     def names(self) -> list[str]:
@@ -115,8 +120,10 @@ class Formula:
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
-        name = f"{self.text}:{self.key}" if self.text.endswith(".py") else self.text
-        function: Callable[..., Any] = load_object(name, self.folder)
+        function = self.given
+        if isinstance(function, str):
+            name = f"{function}:{self.key}" if function.endswith(".py") else function
+            function = load_object(name, self.folder)
         if not callable(function):
             raise InputError(f"{self.text} is not a function")
         return function

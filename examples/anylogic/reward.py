@@ -1,0 +1,2 @@
+def reward(stock):
+    return -abs(stock - 50) / 50

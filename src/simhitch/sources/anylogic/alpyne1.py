@@ -1,0 +1,141 @@
+"""Alpyne 1.x: one run for each server, and plain JSON values.
+
+The server queues a reset or an action and answers at once. Until its model thread gets to work, it
+goes on showing the last pause, even with new counters; its own /lock route is deceived by that. So
+we wait for a sign that the engine has run, and then trust only a later reply. We poll /engine,
+because every /status runs the model's observation code, even while the model is moving.
+"""
+
+import math
+import re
+import time
+from collections.abc import Callable, Sequence
+from urllib.parse import urlencode
+
+from simhitch.contract import DECIDING, TERMINATED, TRUNCATED
+from simhitch.core.worlds import Record
+from simhitch.sources.anylogic.link import Link
+from simhitch.sources.anylogic.session import Outcome, Session, Settings, Slot
+from simhitch.sources.outside import ANY_AXES
+
+PATIENCE = 1.0
+"""Seconds after which an engine that has the request, and has not stirred, is taken to be done."""
+
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("double", "float", "number", "bigdecimal"), float),
+    **dict.fromkeys(("int", "integer", "long", "short"), int),
+    "boolean": bool,
+}
+_COLLECTION = re.compile(r"(Array|Linked)?List|Collection|Vector|(Array)?Deque|Queue")
+
+
+class Alpyne1(Session):
+    def __init__(self, link: Link, schema: Record, settings: Settings) -> None:
+        self.configuration, self.observation, self.action, self.outputs = (
+            {each["name"]: _slot(each) for each in schema[section]}
+            for section in ("configuration", "observation", "action", "outputs")
+        )
+        own = {each["name"]: each["value"] for each in schema["engine_settings"]}
+        self.stop_time = float(own["stop_time"])
+        # Given neither stop, the server mixes the experiment's two with our start.
+        stop = {} if settings.stop_date else {"stop_time": self.stop_time}
+        self._engine_settings = stop | settings.engine
+        self._start_time = float(self._engine_settings.get("start_time", own["start_time"]))
+        self._link = link
+        self._deadline = settings.deadline
+        self._sequence: int | None = None
+        self._steps = 0
+        self._position: tuple[float, int] = (0.0, 0)
+        self._runs_before_deciding: bool | None = None
+
+    def reset(self, seed: int, configuration: Record) -> Outcome:
+        link = self._link
+        link.begin(self._deadline)
+        last = self._last_sequence() if self._sequence is None else self._sequence
+        self._sequence, self._steps = None, 0
+        settings = self._engine_settings | {"seed": seed}
+        link.ask("PUT", "/rl", {"configuration": configuration, "engine_settings": settings})
+        if not any(self._has_taken(last + 1) for _ in link.polls()):
+            raise link.overdue("the model has not begun its reset")
+
+        # A model that decides at once gives no sign. It is given the time to do so only once.
+        patience = 0.0 if self._runs_before_deciding is False else PATIENCE
+        self._position = self._start_time, 0
+        has_run = self._await_pause(lambda: True, patience)
+        self._runs_before_deciding = self._runs_before_deciding or has_run
+        return self._outcome(last + 1)
+
+    def step(self, action: Record) -> Outcome:
+        self._link.begin(self._deadline)
+        if self._sequence is None:
+            raise self._link.failure("the last call failed, so the model must be reset")
+        sequence, self._sequence = self._sequence + 1, None
+        self._link.ask("PATCH", "/rl", {"action": action})
+        self._steps += 1
+        ask_at = time.monotonic() + PATIENCE
+        self._await_pause(lambda: time.monotonic() > ask_at and self._has_taken(sequence), PATIENCE)
+        return self._outcome(sequence)
+
+    def read_outputs(self, names: Sequence[str]) -> Record:
+        reply = self._link.ask("GET", "/outputs?" + urlencode({"names": names}, doseq=True))
+        return {each["name"]: each["value"] for each in reply["model_datas"]}
+
+    def close(self) -> None:
+        self._link.close()  # a server that we did not launch is left running
+
+    def _last_sequence(self) -> int:
+        return int(self._link.ask("GET", "/status")["sequence_id"])
+
+    def _has_taken(self, sequence: int) -> bool:
+        """Whether the model's code for this request has run: the counter is locked until then."""
+        reply = self._link.send("GET", "/status")
+        if reply.status == 200:
+            return bool(reply.data["sequence_id"] >= sequence)
+        # Observation code can fail on a model that is half built. If it is whole, that is a fault.
+        return self._last_sequence() >= sequence
+
+    def _await_pause(self, is_taken: Callable[[], bool], patience: float) -> bool:
+        """Waits until the model is at rest again. Says whether the engine was seen to run."""
+        has_run, idle_from = False, math.inf
+        for _ in self._link.polls():
+            is_idle = time.monotonic() >= idle_from
+            engine = self._link.ask("GET", "/engine")
+            position = float(engine["time"]), engine["engine_steps"]
+            is_paused = engine["state"] == "PAUSED" and float(engine["progress"]) != 1
+            # The message is the last thing that the model thread writes of an ending.
+            is_done = engine["message"] or (is_paused and (has_run or is_idle))
+            has_run = has_run or position != self._position
+            if is_done:
+                self._position = position
+                if (engine["message"] or "").startswith("MODEL_ERROR"):
+                    raise self._link.failure(f"the model failed: {engine['message'].strip(': ')}")
+                return has_run
+            if not has_run and idle_from == math.inf and is_taken():
+                idle_from = time.monotonic() + patience
+        raise self._link.overdue(f"the model is {engine['state']}, with no next decision")
+
+    def _outcome(self, sequence: int) -> Outcome:
+        status = self._link.ask("GET", "/status")
+        if status["sequence_id"] != sequence:
+            raise self._link.failure("another client is using this server")
+        if status["step_num"] != self._steps:
+            raise self._link.failure("the model did not apply the action")
+        self._sequence = sequence
+        return Outcome(status["observation"], _ending(status), float(status["time"]))
+
+
+def _ending(status: Record) -> int:
+    if status["stop"]:
+        return TERMINATED
+    if (status["message"] or "").startswith("STOP_TIMEDATE"):
+        return TRUNCATED
+    return TERMINATED if status["message"] else DECIDING
+
+
+def _slot(entry: Record) -> Slot:
+    declared: str = entry["type"]
+    element = declared.replace("[]", "")
+    kind, axes = _KINDS.get(element.lower()), declared.count("[]")
+    if _COLLECTION.fullmatch(element):  # whose element type the schema does not give
+        kind, axes = float, ANY_AXES
+    return Slot(declared, kind, axes, entry["value"], entry.get("units") or "")

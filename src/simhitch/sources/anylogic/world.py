@@ -1,0 +1,85 @@
+"""One run of an AnyLogic model as a world. Every value is converted by the model's own schema."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import AGENT, DECIDING, TRUNCATED, Column, Spec
+from simhitch.core.worlds import Record, Report, SingleAgentWorld
+from simhitch.sources.anylogic.session import Outcome, Session
+from simhitch.sources.anylogic.survey import statistics
+from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
+
+
+class AnyLogicWorld(SingleAgentWorld):
+    waits = True
+
+    def __init__(
+        self, session: Session, outline: Outline, spec: Spec, wanted: Wanted | None
+    ) -> None:
+        self.spec = spec
+        self._session = session
+        self._outline = outline
+        self._role = spec.roles[AGENT]
+        self._has_task = wanted is not None
+        wanted = wanted or Wanted()
+        self._configuration = outline.fixed("start", wanted.start)
+        # The server refuses an action that leaves an array out.
+        self._held = {
+            name: [] if slot.axes and slot.default is None else slot.default
+            for name, slot in session.action.items()
+        } | outline.fixed("action", wanted.action)
+        self._outputs = list(dict.fromkeys(name.partition(".")[0] for name in spec.metrics))
+
+    def reset(self, seed: int, start: Record) -> Report:
+        given = self._outline.written("start", self.spec.start, start)
+        self._steps = 0
+        return self._report(self._session.reset(seed, self._configuration | given))
+
+    def step(self, action: Record) -> Report:
+        if not self._has_task:
+            self.mended(NO_REWARD)
+        given = self._outline.written("action", self._role.action, action)
+        self._steps += 1
+        return self._report(self._session.step(self._held | given))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _report(self, outcome: Outcome) -> Report:
+        observation = {
+            name: self._read(name, field, outcome.observation.get(name))
+            for name, field in self._role.columns.items()
+        }
+        is_cut = outcome.status == DECIDING and self._steps == self.spec.horizon
+        status = TRUNCATED if is_cut else outcome.status
+        return Report(observation, 0.0, status, metrics=self._metrics(), time=outcome.time)
+
+    def _read(self, name: str, field: Column, value: Any) -> Any:
+        """A value that does not fit is passed on as it is, for the boundary to name."""
+        slot = self._session.observation[name]
+        if slot.kind is None:
+            return numbered(name, field, value)
+        if value is None and field.shape:
+            if 0 not in field.shape:
+                self.mended(f"{name!r} is null until the model sets it, and is read as zeros")
+            return np.zeros(field.shape, field.dtype)
+        try:
+            # As floats, None is NaN, and the server's "NaN" and "Infinity" are what they say.
+            return np.array(value, float if slot.kind is float or value is None else None)[()]
+        except (TypeError, ValueError):
+            return value
+
+    def _metrics(self) -> Record:
+        if not self._outputs:
+            return {}
+        outputs, metrics = self._session.read_outputs(self._outputs), {}
+        for name in self.spec.metrics:
+            output, _, key = name.partition(".")
+            value = statistics(outputs.get(output)).get(key) if key else outputs.get(output)
+            metrics[name] = math.nan if value is None else float(value)
+            if not math.isfinite(metrics[name]):
+                self.mended(f"the output {name!r} is at times empty or infinite, and is then 0")
+                metrics[name] = 0.0
+        return metrics

@@ -1,0 +1,85 @@
+"""One instance of an FMU as a world."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import (
+    AGENT,
+    DECIDING,
+    TERMINATED,
+    TRUNCATED,
+    SimulatorError,
+    Spec,
+)
+from simhitch.core.worlds import Record, Report, SingleAgentWorld
+from simhitch.sources.fmu.process import FmuProcess
+from simhitch.sources.fmu.settings import Settings
+from simhitch.sources.outside import NO_REWARD, Outline, Wanted, at, constant, numbered
+
+
+class FmuWorld(SingleAgentWorld):
+    waits = True
+
+    def __init__(
+        self, path: Path, settings: Settings, outline: Outline, spec: Spec, wanted: Wanted | None
+    ) -> None:
+        self.spec = spec
+        self._path = path.resolve()
+        self._settings = settings
+        self._outline = outline
+        self._role = spec.roles[AGENT]
+        self._has_task = wanted is not None
+        wanted = wanted or Wanted()
+        self._fixed = outline.fixed("action", wanted.action) | outline.fixed("start", wanted.start)
+        self._held = _flat(outline.fixed("action", wanted.action))
+        self._steps: int | None = None
+        self._process = self._start()
+
+    def reset(self, seed: int, start: Record) -> Report:
+        is_used = self._steps is not None
+        if not self._process.is_open or (is_used and self._settings.restart == "process"):
+            self._process.close()
+            self._process = self._start()
+        for name, value in start.items():
+            with at(f"start {name}"):
+                constant(self.spec.start[name], value)
+        values = self._fixed | self._outline.written("start", self.spec.start, start)
+        if name := self._settings.seed_parameter:
+            values.setdefault(name, seed % 2**31)
+        self._steps = 0
+        return self._report(self._process.call("reset", _flat(values)))
+
+    def step(self, action: Record) -> Report:
+        if not self._process.is_open or self._steps is None:
+            raise SimulatorError("the last call failed, so the FMU must be reset")
+        if not self._has_task:
+            self.mended(NO_REWARD)
+        self._steps += 1
+        values = _flat(self._outline.written("action", self._role.action, action))
+        return self._report(self._process.call("step", self._held | values))
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _start(self) -> FmuProcess:
+        read = list({**self._role.columns, **self.spec.metrics})
+        return FmuProcess(self._path, read, self._settings)
+
+    def _report(self, reply: Record) -> Report:
+        values = reply["values"]
+        observation = {
+            name: numbered(name, field, values[name][0])
+            if self._outline.observation[name].field is None
+            else np.reshape(values[name], field.shape)
+            for name, field in self._role.columns.items()
+        }
+        status = TRUNCATED if self._steps == self.spec.horizon else DECIDING
+        metrics = {name: values[name][0] for name in self.spec.metrics}
+        status = TERMINATED if reply["ended"] else status
+        return Report(observation, 0.0, status, metrics=metrics, time=reply["time"])
+
+
+def _flat(values: Record) -> dict[str, list[Any]]:
+    return {name: np.ravel(value).tolist() for name, value in values.items()}

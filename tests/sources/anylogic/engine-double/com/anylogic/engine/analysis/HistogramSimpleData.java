@@ -1,0 +1,10 @@
+package com.anylogic.engine.analysis;
+
+public class HistogramSimpleData extends HistogramData {
+  public double getPDFOutsideLow() {
+    return 0;
+  }
+  public double getPDFOutsideHigh() {
+    return 0;
+  }
+}

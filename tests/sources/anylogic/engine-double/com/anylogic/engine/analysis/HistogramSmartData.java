@@ -1,0 +1,3 @@
+package com.anylogic.engine.analysis;
+
+public class HistogramSmartData extends HistogramData {}

@@ -1,0 +1,28 @@
+package com.anylogic.engine.analysis;
+
+public class StatisticsDiscrete {
+  public int count() {
+    return 0;
+  }
+  public double min() {
+    return 1 / 0.0;
+  }
+  public double max() {
+    return -1 / 0.0;
+  }
+  public double mean() {
+    return 0;
+  }
+  public double meanConfidence() {
+    return 1 / 0.0;
+  }
+  public double deviation() {
+    return 0;
+  }
+  public double variance() {
+    return 0;
+  }
+  public double sum() {
+    return 0;
+  }
+}

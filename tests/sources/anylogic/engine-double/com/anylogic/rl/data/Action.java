@@ -1,0 +1,3 @@
+package com.anylogic.rl.data;
+
+public class Action {}
