@@ -1,18 +1,17 @@
 """Gives each world its own copy of `numpy.random`'s and `random`'s global generators."""
 
 import random
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 
-Caller: TypeAlias = Callable[[int, Callable[..., Any], tuple[Any, ...]], Any]
-"""Takes a world, a function and its arguments, and calls it with that world's generators."""
-
-_WATCHED_CALLS = 20_000
-_UNDRAWN = 624  # the position in a Mersenne Twister that has only been seeded
+_WATCHED_CALLS = 5000
 _first_world = ContextVar("first_world", default=0)
 
 
@@ -30,87 +29,151 @@ def numbered_from(first: int) -> Iterator[None]:
 def seeded_by_place(world: int) -> Iterator[None]:
     """Around the making of a world, so that what it draws is the same in whichever process."""
     seed = 2**31 + _first_world.get() + world  # beyond the seeds of episodes
-    with _put_back():
-        np.random.set_bit_generator(np.random.MT19937(seed))
-        random.seed(seed)
+    own = np.random.get_bit_generator(), random.getstate()
+    np.random.set_bit_generator(np.random.MT19937(seed))
+    random.seed(seed)
+    try:
         yield
+    finally:
+        np.random.set_bit_generator(own[0])
+        random.setstate(own[1])
 
 
 class GlobalGenerators:
     """Makes a simulator that draws from the global generators repeatable, world by world.
 
-    NumPy's is always swapped. Python's costs as much to swap as a small simulator's step. So that
-    stops, for steps, after many calls without a draw, and starts again for good if one is seen.
+    Swapping one costs as much as a small simulator's step. So that stops after many calls without
+    a draw from it, and starts again for good if one is seen later.
     """
 
-    def __init__(self, worlds: int, on_draw: Callable[[], None]) -> None:
+    def __init__(self, on_draw: Callable[[], None]) -> None:
         self._on_draw = on_draw
-        self._numpy = [np.random.MT19937(0) for _ in range(worlds)]
-        self._seeds = [0] * worlds
-        self._first_draws = [0.0] * worlds
-        self._python: dict[int, tuple[Any, ...]] = {}  # of the episodes that have drawn from it
-        self._python_drawn = False
+        self._both = _NumpyGenerator(), _PythonGenerator()
         self._calls = 0
-        self._batches = 0
 
-    @contextmanager
-    def resetting(self, worlds: list[int], seeds: list[int]) -> Iterator[Caller]:
-        """Around a batch of resets. Afterwards the caller's own generators are back in place."""
-        with _put_back():
-            for world, seed in zip(worlds, seeds, strict=True):
-                np.random.set_bit_generator(self._numpy[world])
-                np.random.seed(seed % 2**32)
-                random.seed(seed)
-                self._seeds[world], self._first_draws[world] = seed, random.random()
-                self._python.pop(world, None)
-            yield self._with_both
-        self._look_for_numpy_draws(worlds[0])
+    def begin(self, worlds: list[int], seeds: list[int]) -> None:
+        for generator in self._both:
+            generator.begin(worlds, seeds)
 
-    @contextmanager
-    def stepping(self, worlds: list[int]) -> Iterator[Caller]:
-        """Likewise around a batch of steps."""
-        swapping = self._python_drawn or self._calls < _WATCHED_CALLS
-        with _put_back() as before:
-            yield self._with_both if swapping else self._with_numpy
-            if not swapping and random.getstate() != before:
-                self._note_python_draw()
-        self._look_for_numpy_draws(worlds[0])
+    def run(self, calls: Iterable[tuple[int, Callable[..., Any], Any]], results: list[Any]) -> None:
+        """For each (world, function, arguments), adds the result with that world's generators.
 
-    def _with_numpy(self, world: int, function: Callable[..., Any], arguments: Any) -> Any:
-        np.random.set_bit_generator(self._numpy[world])
-        return function(*arguments)
-
-    def _with_both(self, world: int, function: Callable[..., Any], arguments: Any) -> Any:
-        self._calls += 1
-        if has_drawn := world in self._python:
-            random.setstate(self._python[world])
-        else:
-            random.seed(self._seeds[world])
-        result = self._with_numpy(world, function, arguments)
-        # One more draw tells whether it has moved, at a hundredth of the cost of reading its state.
-        if has_drawn or random.random() != self._first_draws[world]:
-            self._python[world] = random.getstate()
-            self._note_python_draw()
-        return result
-
-    def _note_python_draw(self) -> None:
-        if not self._python_drawn:
-            self._python_drawn = True
-            self._on_draw()
-
-    def _look_for_numpy_draws(self, world: int) -> None:
-        """Only to tell the user, so it is done ever more rarely."""
-        self._batches += 1
-        if self._batches.bit_count() <= 2 and self._numpy[world].state["state"]["pos"] != _UNDRAWN:
+        Afterwards the caller's own generators are back in place.
+        """
+        swapped = [each for each in self._both if each.drawn or self._calls < _WATCHED_CALLS]
+        for each in self._both:
+            each.borrow(each in swapped)
+        try:
+            for world, function, arguments in calls:
+                for each in swapped:
+                    each.enter(world)
+                results.append(function(*arguments))
+                for each in swapped:
+                    each.leave(world)
+        finally:
+            for each in self._both:
+                each.give_back(each in swapped)
+        self._calls += len(results)
+        if self._both[0].drawn or self._both[1].drawn:
             self._on_draw()
 
 
-@contextmanager
-def _put_back() -> Iterator[tuple[Any, ...]]:
-    """Restores both generators, but for a spare normal draw of NumPy's. Yields Python's state."""
-    bits, state = np.random.get_bit_generator(), random.getstate()
-    try:
-        yield state
-    finally:
-        np.random.set_bit_generator(bits)
-        random.setstate(state)
+class _Generator(ABC):
+    """One global generator. Until an episode draws from it, it is seeded anew for each call: one
+    more draw then tells whether it has moved, far faster than a look at its state would.
+    """
+
+    def __init__(self) -> None:
+        self.drawn = False
+        self._seeds: dict[int, int] = {}
+        self._moved: set[int] = set()
+
+    def begin(self, worlds: list[int], seeds: list[int]) -> None:
+        self._seeds.update(zip(worlds, seeds, strict=True))
+        self._moved.difference_update(worlds)
+
+    def enter(self, world: int) -> None:
+        self._load(world)
+        if world not in self._moved:
+            self._seed(self._seeds[world])
+            self._first_draw = self._draw()
+            self._seed(self._seeds[world])
+
+    def leave(self, world: int) -> None:
+        if world in self._moved or self._draw() != self._first_draw:
+            self.drawn = True
+            self._moved.add(world)
+            self._store(world)
+
+    @abstractmethod
+    def borrow(self, swapped: bool) -> None:
+        """Before a batch of calls. If it will not be swapped for them, prepare to see a draw."""
+
+    @abstractmethod
+    def give_back(self, swapped: bool) -> None: ...
+
+    @abstractmethod
+    def _seed(self, seed: int) -> None: ...
+
+    @abstractmethod
+    def _draw(self) -> float: ...
+
+    @abstractmethod
+    def _load(self, world: int) -> None: ...
+
+    def _store(self, world: int) -> None:
+        """Keeps the state for `_load`, unless that is kept in place."""
+
+
+class _NumpyGenerator(_Generator):
+    """A spare normal draw that the caller's generator has kept is dropped: saving it is slow."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bits: dict[int, np.random.MT19937] = defaultdict(np.random.MT19937)
+        self._bait, self._twin = np.random.MT19937(0), np.random.MT19937(0)
+
+    def borrow(self, swapped: bool) -> None:
+        self._own = np.random.get_bit_generator()
+        np.random.set_bit_generator(self._bait)
+
+    def give_back(self, swapped: bool) -> None:
+        np.random.set_bit_generator(self._own)
+        self.drawn |= self._bait.random_raw() != self._twin.random_raw()
+
+    def _seed(self, seed: int) -> None:
+        np.random.seed(seed % 2**32)
+
+    def _draw(self) -> float:
+        return np.random.random()
+
+    def _load(self, world: int) -> None:
+        np.random.set_bit_generator(self._bits[world])
+
+
+class _PythonGenerator(_Generator):
+    def __init__(self) -> None:
+        super().__init__()
+        self._states: dict[int, tuple[Any, ...]] = {}
+        self._looks = cycle([True] + [False] * 30)  # when not swapped, since a look is slow
+
+    def borrow(self, swapped: bool) -> None:
+        self._own = random.getstate() if swapped or next(self._looks) else None
+
+    def give_back(self, swapped: bool) -> None:
+        if self._own:
+            self.drawn |= not swapped and random.getstate() != self._own
+            random.setstate(self._own)
+
+    def _seed(self, seed: int) -> None:
+        random.seed(seed)
+
+    def _draw(self) -> float:
+        return random.random()
+
+    def _load(self, world: int) -> None:
+        if world in self._moved:
+            random.setstate(self._states[world])
+
+    def _store(self, world: int) -> None:
+        self._states[world] = random.getstate()

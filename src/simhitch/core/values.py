@@ -28,17 +28,19 @@ def checked(name: str, field: Column, value: Any, worlds: Array) -> Array:
         array = np.asarray(value)
     except (TypeError, ValueError):
         array = np.empty(0, object)
-    if array.dtype.kind not in "fiub" or array.shape != (len(worlds), *field.shape):
+    kind = array.dtype.kind
+    if kind not in "fiub" or array.shape != (len(worlds), *field.shape):
         if not len(worlds) and not len(value):
             return np.empty((0, *field.shape), field.dtype)
         raise _misshapen(name, field, value, worlds)
 
-    if array.dtype.kind == "f" and array.size and not float(np.abs(array).max()) <= _LARGEST:
+    # The sum of squares is the fastest proof that every number is finite and not too large.
+    if kind == "f" and not float(np.vdot(array, array)) <= _LARGEST:
         finite = np.abs(array, dtype=float) <= _LARGEST
         _require(finite, name, array, worlds, "which is not finite in float32")
     if isinstance(field, Real):
-        return array if array.dtype.kind == "f" else array.astype(field.dtype)
-    if array.dtype.kind == "f":
+        return array if kind == "f" else array.astype(field.dtype)
+    if kind == "f":
         _require(array == np.rint(array), name, array, worlds, "where a whole number is due")
     if isinstance(field, Choice) or (field.is_image and array.dtype != np.uint8):
         _require_within(name, field, array, worlds)
@@ -71,7 +73,10 @@ def checked_actions(
 def stacked(
     fields: Mapping[str, Field], records: Sequence[Mapping[str, Any]], worlds: Array, what: str
 ) -> dict[str, Any]:
-    """Columns, not yet checked, from one mapping for each row. A Set is a list of mappings."""
+    """Columns, not yet checked, from one mapping for each row.
+
+    A Set is a list of mappings, or one mapping of arrays that have an entry for each record.
+    """
     try:
         values: dict[str, Any] = {name: [record[name] for record in records] for name in fields}
     except KeyError:
@@ -89,12 +94,17 @@ def unstacked(values: Values) -> list[dict[str, Any]]:
     return [dict(zip(values, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
-def _padded(name: str, field: Set, lists: Sequence[Any], worlds: Array) -> dict[str, Array]:
-    counts = np.array([len(records) for records in lists], np.int64)
+def _padded(name: str, field: Set, sets: Sequence[Any], worlds: Array) -> dict[str, Array]:
+    sizes = [len(next(iter(each.values()), ()) if _is_table(each) else each) for each in sets]
+    counts = np.array(sizes, np.int64)
     _require(counts <= field.most, name, counts, worlds, f"records, but most={field.most}")
     present = np.arange(field.most) < counts[:, None]
     owners = np.repeat(worlds, counts)
-    members = stacked(field.fields, [each for row in lists for each in row], owners, f"{name!r}")
+    if all(map(_is_table, sets)):
+        parts = stacked(field.fields, sets, worlds, repr(name))
+        members = {member: np.concatenate(each) for member, each in parts.items()}
+    else:
+        members = stacked(field.fields, [r for each in sets for r in each], owners, repr(name))
     padded = {name: counts}
     for member, column in field.fields.items():
         slots = np.zeros((*present.shape, *column.shape), column.dtype)
@@ -105,10 +115,14 @@ def _padded(name: str, field: Set, lists: Sequence[Any], worlds: Array) -> dict[
     return padded
 
 
+def _is_table(records: Any) -> bool:
+    return type(records) is dict
+
+
 def _require_within(name: str, field: Column, array: Array, worlds: Array) -> None:
     low, high = field.bounds
-    inside = (array >= low) & (array <= high)
-    if not inside.all():
+    if np.count_nonzero(array < low) or np.count_nonzero(array > high):
+        inside = (array >= low) & (array <= high)
         element = tuple(np.argwhere(~inside)[0][1:])
         _require(inside, name, array, worlds, f"outside {low[element]:g} to {high[element]:g}")
 

@@ -4,8 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack
-from itertools import repeat
+from contextlib import ExitStack
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -13,8 +12,6 @@ import numpy as np
 
 from simhitch.contract import (
     DECIDING,
-    ENDED,
-    RUNNING,
     Actions,
     Array,
     Choice,
@@ -29,13 +26,15 @@ from simhitch.contract import (
     Spec,
     Values,
 )
-from simhitch.core.global_generators import Caller, GlobalGenerators, seeded_by_place
+from simhitch.core.global_generators import GlobalGenerators, seeded_by_place
 from simhitch.core.values import stacked, unstacked
 
 Record: TypeAlias = Mapping[str, Any]
 """One agent's values by field name. A Set is a list of records."""
 Agent: TypeAlias = tuple[str, int]
 """A role, and a number within it."""
+Methods: TypeAlias = list[Callable[..., Any]]
+"""The same method of each world."""
 
 NOTHING: Record = MappingProxyType({})
 Given = TypeVar("Given")
@@ -71,6 +70,8 @@ class World(ABC, Generic[Given, Told]):
     """True if it wraps the caller's own object, which is then left open."""
     mended: Callable[[str], None] = staticmethod(lambda repair: None)
     """Call this to tell the user of a repair. `Worlds` says each one once."""
+    runner: ClassVar["type[Worlds] | None"] = None
+    """A subclass of `Worlds` that runs many of this kind faster."""
 
     @abstractmethod
     def reset(self, seed: int, start: Record) -> Told: ...
@@ -105,11 +106,11 @@ class Worlds(Simulator):
         self.worlds = len(members)
         self._single = isinstance(members[0], SingleAgentWorld)
         self._threads = ThreadPoolExecutor(len(members)) if members[0].waits else None
-        self._methods: dict[str, list[Callable[..., Any]]] = {
-            name: [getattr(member, name) for member in members] for name in ("reset", "step")
-        }
+        self._resets: Methods = [member.reset for member in members]
+        self._steps: Methods = [member.step for member in members]
+        self._all_methods = [self._resets, self._steps]
         self._said: set[str] = set()
-        self._generators = GlobalGenerators(len(members), self._say_generators_are_seeded)
+        self._generators = GlobalGenerators(self._say_generators_are_seeded)
         for member in members:
             if member.spec.roles != self.spec.roles:
                 raise InputError(f"{self.spec.name}: two instances declare different spaces")
@@ -124,32 +125,33 @@ class Worlds(Simulator):
                 with seeded_by_place(world):
                     members.append(make_world())
                 made.callback(members[-1].close)
-            worlds = cls(members)
+            worlds = (members[0].runner or cls)(members)
             made.pop_all()
         return worlds
 
     def wrap_calls(self, wrap: Callable[[Callable[..., Any], int], Callable[..., Any]]) -> None:
         """From now on, calls `wrap(method, world)` in place of each world's `reset` and `step`."""
-        for methods in self._methods.values():
+        for methods in self._all_methods:
             methods[:] = [wrap(method, world) for world, method in enumerate(methods)]
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
-        numbers, each_seed = worlds.tolist(), seeds.tolist()
-        arguments = zip(each_seed, unstacked(start) if start else repeat(NOTHING), strict=False)
-        generators = self._generators.resetting(numbers, each_seed)
-        return self._frame(worlds, self._run("reset", numbers, arguments, generators))
+        starts = unstacked(start) if start else [NOTHING] * len(worlds)
+        self._generators.begin(worlds.tolist(), seeds.tolist())
+        return self._frame(worlds, self._run(self._resets, worlds, seeds.tolist(), starts))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         if self._single:
             (given,) = actions.values()
-            return self._step(given.world, unstacked(given.values))
+            told = self._run(self._steps, given.world, unstacked(given.values))
+            return self._frame(given.world, told)
         by_world: dict[int, dict[Agent, Record]] = {}
         for role, given in actions.items():
             rows = given.world.tolist(), given.agent.tolist(), unstacked(given.values)
             for world, agent, action in zip(*rows, strict=True):
                 by_world.setdefault(world, {})[role, agent] = action
-        worlds = sorted(by_world)
-        return self._step(np.array(worlds), [by_world[world] for world in worlds])
+        worlds = np.array(sorted(by_world))
+        told = self._run(self._steps, worlds, map(by_world.get, worlds.tolist()))
+        return self._frame(worlds, told)
 
     def close(self) -> None:
         members, self.members = self.members, ()
@@ -166,54 +168,45 @@ class Worlds(Simulator):
     def render(self, world: int) -> Array | None:
         return self.members[world].render()
 
-    def _step(self, worlds: Array, actions: list[Any]) -> Frame:
-        numbers = worlds.tolist()
-        generators = self._generators.stepping(numbers)
-        return self._frame(worlds, self._run("step", numbers, zip(actions), generators))
-
-    def _run(
-        self,
-        name: str,
-        worlds: list[int],
-        arguments: Iterable[tuple[Any, ...]],
-        generators: AbstractContextManager[Caller],
-    ) -> list[Any]:
+    def _run(self, methods: Methods, worlds: Array, *arguments: Iterable[Any]) -> list[Any]:
         """Each world's answer to one call. An exception is put down to its world."""
-        methods, calls, told = self._methods[name], zip(worlds, arguments, strict=True), []
+        numbers = worlds.tolist()
+        chosen = map(methods.__getitem__, numbers)
+        calls = zip(numbers, chosen, zip(*arguments, strict=True), strict=True)
+        told: list[Any] = []
         try:
             if self._threads:
-                futures = [self._threads.submit(methods[world], *given) for world, given in calls]
+                futures = [self._threads.submit(each, *given) for _, each, given in calls]
                 wait(futures)
                 for future in futures:
                     told.append(future.result())
             else:
-                with generators as call:
-                    for world, given in calls:
-                        told.append(call(world, methods[world], given))
+                self._generators.run(calls, told)
         except SimulatorError as error:
-            error.world = worlds[len(told)]
+            error.world = numbers[len(told)]
             raise
         except (InputError, MendWarning):
             raise
         except Exception as error:
+            name = "reset" if methods is self._resets else "step"
             cause = f"{name}() raised {type(error).__name__}: {error}"
-            raise SimulatorError(cause, world=worlds[len(told)]) from error
+            raise SimulatorError(cause, world=numbers[len(told)]) from error
         return told
 
     def _frame(self, worlds: Array, told: list[Any]) -> Frame:
         if self._single:
             ((name, role),) = self.spec.roles.items()
             rows = {name: _rows(role, worlds, np.zeros(len(worlds), np.int64), told)}
-            running = rows[name].status == DECIDING
+            ended = rows[name].status != DECIDING
         else:
             rows = self._rows_by_role(worlds, told)
-            running = np.array(
-                [any(each.status == DECIDING for each in one.reports.values()) for one in told]
+            ended = np.array(
+                [all(each.status != DECIDING for each in one.reports.values()) for one in told]
             )
         return Frame(
             rows,
             worlds,
-            np.where(running, RUNNING, ENDED).astype(np.int8),
+            world_states(ended),
             np.array([each.time for each in told], float),
             stacked(self.spec.metrics, [each.metrics for each in told], worlds, "metrics"),
         )
@@ -236,6 +229,11 @@ class Worlds(Simulator):
         if repair not in self._said:
             self._said.add(repair)
             warnings.warn(f"{self.spec.name}: {repair}", MendWarning, stacklevel=1)
+
+
+def world_states(ended: Array) -> Array:
+    """ENDED where true, and else RUNNING."""
+    return ended.view(np.int8)  # as those two are numbered
 
 
 def _rows(role: Role, world: Array, agent: Array, reports: Sequence[Report]) -> Rows:

@@ -181,11 +181,11 @@ class _Ending:
                     process.wait(GRACE)
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, pickler: "type[Pickler] | None" = None) -> bytes:
     """A pickle for a fresh interpreter. Code that it could not import is put in by value."""
     file = io.BytesIO()
     try:
-        _Pickler(file).dump(value)
+        (pickler or Pickler)(file).dump(value)
     except Exception as error:
         raise InputError(
             f"cannot be sent to another process ({error}); pass a class, or a function that makes"
@@ -194,13 +194,16 @@ def dumps(value: object) -> bytes:
     return file.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType):
             module = sys.modules.get(value.__module__)
             if module and value.__module__ != "__main__" and not _importable(value.__module__):
                 cloudpickle.register_pickle_by_value(module)
         return super().reducer_override(value)
+
+
+_Pickler = Pickler
 
 
 def _importable(module: str) -> bool:

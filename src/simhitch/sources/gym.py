@@ -1,36 +1,106 @@
 """Single-agent environments: Gymnasium's, old gym's, and plain classes that look like either."""
 
-import inspect
-import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from simhitch.contract import (
+    AGENT,
     DECIDING,
     TERMINATED,
     TRUNCATED,
+    Actions,
     Array,
     Column,
+    Frame,
     InputError,
     Real,
-    SimulatorError,
+    Rows,
     Spec,
+    unknown,
 )
 from simhitch.core.loading import check_count, option_names
-from simhitch.core.worlds import NOTHING, Record, Report, SingleAgentWorld
-from simhitch.sources.spaces import Spaces, space_kind
+from simhitch.core.worlds import NOTHING, Record, Report, SingleAgentWorld, Worlds, world_states
+from simhitch.sources.conventions import (
+    FOUR_VALUES,
+    NO_INFO,
+    Resetter,
+    layers,
+    status_of,
+    step_values,
+    timed_out,
+)
+from simhitch.sources.spaces import MASK, Spaces, space_kind
 
-_TIME_LIMIT_KEYS = ("TimeLimit.truncated", "timeout", "truncated")
 _INSPECTED_STEPS = 2
+
+
+class GymWorlds(Worlds):
+    """Reads the results of a step column by column, at a fifth of the cost of one by one.
+
+    It does so once the environments have shown that they return plain results in arrays of their
+    own. Any batch that is not so plain is left to each world, to mend or to refuse.
+    """
+
+    members: Sequence["GymWorld"]
+
+    def __init__(self, members: Sequence["GymWorld"]) -> None:
+        super().__init__(members)
+        self._spaces = members[0].spaces
+        self._bare_steps = [member.env.step for member in members]
+        self._reads = [member.read for member in members]
+        self._all_methods.append(self._bare_steps)
+        self._is_plain: bool | None = None
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        (given,) = actions.values()
+        members = [self.members[world] for world in given.world.tolist()]
+        if not self._is_plain:
+            frame = super().step(actions)
+            self._judge(members)
+            return frame
+        results = self._run(self._bare_steps, given.world, self._spaces.write_all(given.values))
+        try:
+            return self._plain_frame(given, members, results)
+        except (LookupError, TypeError, ValueError):
+            return self._frame(given.world, self._run(self._reads, given.world, results))
+
+    def _judge(self, members: list["GymWorld"]) -> None:
+        first, last = members[0], members[-1]
+        can_tell = first.is_inspected and (first is not last or self.worlds == 1)
+        if self._is_plain is None and can_tell:
+            shared = first is not last and self._spaces.overlap(first.earlier, last.earlier)
+            self._is_plain = first.is_plain and not shared
+
+    def _plain_frame(self, given: Actions, members: list["GymWorld"], results: list[Any]) -> Frame:
+        observations, rewards, *flags, infos = zip(*results, strict=True)
+        terminated, truncated = map(np.array, flags)
+        reward = np.array(rewards)
+        is_plain = terminated.dtype == truncated.dtype == bool
+        if not is_plain or terminated.ndim + truncated.ndim + reward.ndim != 3:
+            raise TypeError
+        if reward.dtype.kind not in "fiub" or any(MASK in info for info in filter(None, infos)):
+            raise TypeError
+        observation = self._spaces.read_all(observations)
+        for member in members:
+            member.steps += 1
+        time = np.array([member.steps for member in members], float)
+        if limit := members[0].limit:
+            truncated |= time == limit
+        status = truncated * np.int8(TRUNCATED)
+        status[terminated] = TERMINATED
+        rows = {AGENT: Rows(given.world, given.agent, status, reward, observation)}
+        return Frame(rows, given.world, world_states(terminated | truncated), time)
 
 
 class GymWorld(SingleAgentWorld):
     """`horizon` adds a time limit. `metrics` names entries of `info` to report. `start_fields`
     declares what `reset` takes, as keyword arguments or in its `options`.
     """
+
+    runner = GymWorlds
 
     def __init__(
         self,
@@ -40,138 +110,158 @@ class GymWorld(SingleAgentWorld):
         metrics: Sequence[str] | str = (),
         start_fields: Mapping[str, Column] = NOTHING,
     ) -> None:
-        self._env = env
-        self._inner = getattr(env, "unwrapped", env)
         registered = getattr(env, "spec", None)
-        name = getattr(registered, "id", None) or type(self._inner).__name__
+        name = getattr(registered, "id", None) or type(getattr(env, "unwrapped", env)).__name__
         for attribute in ("observation_space", "action_space"):
             if getattr(env, attribute, None) is None:
                 raise InputError(f"{name} has no {attribute}; set one in __init__")
-        self._spaces = Spaces(env.observation_space, env.action_space)
-        self._reset_names = option_names(self._inner.reset)
-        self._masks = _find_method(env, "action_masks")
-        self._horizon = None if horizon is None else check_count("horizon", horizon)
-        self._metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+        self.spaces = Spaces(env.observation_space, env.action_space)
+        self.env, limits = _without_guards(env)
+        if horizon is not None:
+            limits.append(check_count("horizon", horizon))
+        self.limit = min(limits, default=None)
+        """The time limit that is ours to keep. One of the environment's own may come sooner."""
+        limits.append(getattr(registered, "max_episode_steps", None) or 0)
+        self._reset = Resetter(self.env)
+        self._masks = _find_method(self.env, "action_masks")
+        self._metrics = _metric_names(metrics)
+        self._unseen = set(self._metrics)
         self._uninspected = _INSPECTED_STEPS
-        limits = self._horizon, getattr(registered, "max_episode_steps", None)
+        self.is_plain = not (self._masks or self._metrics or self.spaces.mask_inside)
+        """Whether nothing has so far had to be read, or mended, but the five values."""
         self.spec = Spec.single(
             name,
-            self._spaces.observation,
-            self._spaces.action,
-            start=dict(start_fields),
+            self.spaces.observation,
+            self.spaces.action,
+            start=_checked_start_fields(start_fields),
             metrics=dict.fromkeys(self._metrics, Real()),
             horizon=min(filter(None, limits), default=None),
             batch=32,
         )
 
+    @property
+    def is_inspected(self) -> bool:
+        return not self._uninspected
+
     def reset(self, seed: int, start: Record) -> Report:
-        result = self._env.reset(**self._seed(seed), **self._start_arguments(start))
+        result = self._reset(seed, start)
         if not self._has_info(result):
-            self.mended("reset() returns no info, as in old gym; it is adapted")
+            self.mended(NO_INFO)
             result = result, {}
         observation, info = result
-        self._steps = 0
-        self._earlier = observation
+        self.steps = 0
         self._latest = dict.fromkeys(self._metrics, 0.0)
-        return self._report(observation, 0.0, DECIDING, info)
+        report = self._report(observation, 0.0, DECIDING, info)
+        self.earlier, self._earlier_record = observation, report.observation
+        return report
 
     def step(self, action: Record) -> Report:
-        result = self._env.step(self._spaces.write(action))
+        return self.read(self.env.step(self.spaces.write(action)))
+
+    def read(self, result: Any) -> Report:
+        """What the environment's `step` has just returned."""
         if type(result) is not tuple or len(result) != 5:
             result = self._five_values(result)
         observation, reward, terminated, truncated, info = result
-        self._steps += 1
-        if terminated is False and truncated is False and self._steps != self._horizon:
-            status = DECIDING
-        else:
-            status = self._status(terminated, truncated)
-        if type(reward) is np.ndarray and reward.size == 1:
-            self.mended("the reward is an array of one number, so that number is taken")
+        self.steps += 1
+        status = status_of(terminated, truncated)
+        if status == DECIDING and self.steps == self.limit:
+            status = TRUNCATED
+        if isinstance(reward, np.ndarray) and reward.size == 1 and reward.ndim:
+            self._mend("the reward is an array of one number, so that number is taken")
             reward = reward.item()
         report = self._report(observation, reward, status, info)
         if self._uninspected:
             self._uninspected -= 1
-            for repair in self._spaces.repairs(self._earlier, observation):
+            for repair in self.spaces.repairs(self.earlier, self._earlier_record, observation):
                 self.mended(repair)
-            self._earlier = observation
+            self.earlier, self._earlier_record = observation, report.observation
         return report
 
     def render(self) -> Array | None:
-        draws_images = getattr(self._env, "render_mode", None) == "rgb_array"
-        return np.asarray(self._env.render()) if draws_images else None
+        if getattr(self.env, "render_mode", None) == "rgb_array":
+            return np.array(self.env.render())
+        inner = getattr(self.env, "unwrapped", self.env)
+        modes = getattr(inner, "metadata", {}).get("render.modes", ())  # as old gym spells it
+        if "rgb_array" in modes and "mode" in option_names(inner.render):
+            return np.array(inner.render(mode="rgb_array"))
+        return None
 
     def close(self) -> None:
-        if hasattr(self._env, "close"):
-            self._env.close()
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def _mend(self, repair: str) -> None:
+        self.is_plain = False
+        self.mended(repair)
 
     def _report(self, observation: Any, reward: Any, status: int, info: Any) -> Report:
-        spaces = self._spaces
-        record = spaces.read(observation)
-        if not isinstance(info, dict):
-            info = {}
+        record = self.spaces.read(observation)
+        if not isinstance(info, Mapping):
+            info = NOTHING
         if self._metrics:
-            self._latest = {name: info.get(name, last) for name, last in self._latest.items()}
-        mask = (
-            spaces.split_mask(self._masks()) if self._masks else spaces.allowed(observation, info)
-        )
-        return Report(record, reward, status, mask, self._latest, self._steps)
+            self._note_metrics(info, status)
+        if not self._masks:
+            mask = self.spaces.allowed(observation, info)
+        else:  # no learner asks for the mask of a terminal state, so the method may not have one
+            mask = NOTHING if status == TERMINATED else self.spaces.split_mask(self._masks())
+        if mask:
+            self.is_plain = False
+        return Report(record, reward, status, mask, self._latest, self.steps)
 
-    def _seed(self, seed: int) -> dict[str, int]:
-        """Seeds the environment in its own way, which may be by an argument of `reset`."""
-        if "seed" in self._reset_names:
-            return {"seed": seed}
-        if callable(getattr(self._inner, "seed", None)):
-            self._inner.seed(seed)
-        elif inspect.getfullargspec(self._inner.reset).varkw and hasattr(self._inner, "np_random"):
-            return {"seed": seed}
-        elif isinstance(getattr(self._inner, "np_random", None), np.random.Generator):
-            self._inner.np_random = np.random.default_rng(seed)
-        return {}
-
-    def _start_arguments(self, start: Record) -> Record:
-        if not start or all(name in self._reset_names for name in start):
-            return start
-        return {"options": dict(start)}
+    def _note_metrics(self, info: Record, status: int) -> None:
+        self._latest = {name: info.get(name, last) for name, last in self._latest.items()}
+        self._unseen.difference_update(info)
+        while status != DECIDING and self._unseen:
+            hint = unknown("entry of info", self._unseen.pop(), info)
+            self.mended(f"{hint} (a metric is 0 until info holds it)")
 
     def _has_info(self, result: Any) -> bool:
         """Whether `reset` gave (observation, info), and not an observation that is such a pair."""
         if not (isinstance(result, tuple) and len(result) == 2):
             return False
-        space = self._env.observation_space
-        if isinstance(space, gymnasium.spaces.Box) or space_kind(space) != "Tuple":
-            return isinstance(result[1], dict | None)
-        last = space.spaces[-1]
-        is_own_dict = space_kind(last) == "Dict" and set(last.spaces) == set(result[1] or ())
-        return isinstance(result[1], dict) and not is_own_dict
+        info, space = result[1], self.env.observation_space
+        if not isinstance(info, dict):
+            return info is None
+        if not info or space_kind(space) != "Tuple":
+            return True
+        return space_kind(space.spaces[-1]) != "Dict" or set(space.spaces[-1].spaces) != set(info)
 
     def _five_values(self, result: Any) -> tuple[Any, ...]:
-        if not isinstance(result, tuple | list) or len(result) not in (4, 5):
-            raise SimulatorError(f"step() returned {reprlib.repr(result)}, not four or five values")
-        if len(result) == 5:
-            return tuple(result)
-        self.mended(
-            "step() returns four values, as in old gym; `done` counts as a time limit where info"
-            f" sets {' or '.join(map(repr, _TIME_LIMIT_KEYS))}, and otherwise as a true ending"
-        )
-        observation, reward, done, info = result
-        timed_out = isinstance(info, dict) and any(map(info.get, _TIME_LIMIT_KEYS))
-        if timed_out:
+        values = step_values(result)
+        if len(values) == 5:
+            return values
+        self._mend(FOUR_VALUES)
+        observation, reward, done, info = values
+        if timed_out(info):
             return observation, reward, False, done, info
         return observation, reward, done, False, info
 
-    def _status(self, terminated: Any, truncated: Any) -> int:
-        for name, flag in (("terminated", terminated), ("truncated", truncated)):
-            if np.size(flag) != 1 or flag not in (False, True):
-                raise SimulatorError(f"is {reprlib.repr(flag)}, where a bool is due", field=name)
-        if terminated:
-            return TERMINATED
-        return TRUNCATED if truncated or self._steps == self._horizon else DECIDING
+
+def _without_guards(env: Any) -> tuple[Any, list[int]]:
+    """Takes off what `gymnasium.make` puts on, since we do the same work. Gives the time limits."""
+    limits = []
+    while type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
+        if type(env) is TimeLimit:
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return env, limits
+
+
+def _metric_names(given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, Sequence | set) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"metrics must name entries of info, as in ['cost'], not {given!r}")
+    return list(names)
+
+
+def _checked_start_fields(given: Any) -> dict[str, Column]:
+    if not isinstance(given, Mapping) or not all(isinstance(f, Column) for f in given.values()):
+        raise InputError(f"start_fields must be as in {{'level': Real(0, 2)}}, not {given!r}")
+    return dict(given)
 
 
 def _find_method(env: Any, name: str) -> Any:
     """A method of the environment or of anything that it wraps, or None."""
-    while not callable(getattr(type(env), name, None)):
-        env = vars(env).get("env") if hasattr(env, "__dict__") else None
-        if env is None:
-            return None
-    return getattr(env, name)
+    owners = (each for each in layers(env) if callable(getattr(type(each), name, None)))
+    return getattr(next(owners, None), name, None)

@@ -1,0 +1,85 @@
+"""What every library in gym's tradition has in common, in its old and its new form."""
+
+import inspect
+import reprlib
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError
+from simhitch.core.loading import option_names
+from simhitch.core.worlds import Record
+
+_TIME_LIMIT_KEYS = ("TimeLimit.truncated", "timeout", "truncated")
+
+NO_INFO = "reset() returns no info, as in old gym; it is adapted"
+FOUR_VALUES = (
+    "step() returns four values, as in old gym; `done` counts as a time limit where info"
+    f" sets {' or '.join(map(repr, _TIME_LIMIT_KEYS))}, and otherwise as a true ending"
+)
+
+
+class Resetter:
+    """Calls an environment's `reset`, with the seed and the start given in its own way."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._inner = getattr(env, "unwrapped", env)
+        self._names = option_names(self._inner.reset)
+        # A wrapper in the old style cannot pass a seed on, whatever it wraps.
+        wrappers = takewhile(lambda each: each is not self._inner, layers(env))
+        self._seed_gets_through = all(map(_takes_seed, wrappers))
+
+    def __call__(self, seed: int, start: Record) -> Any:
+        if start and not all(name in self._names for name in start):
+            start = {"options": dict(start)}
+        return self._env.reset(**self._seed(seed), **start)
+
+    def _seed(self, seed: int) -> dict[str, int]:
+        if "seed" in self._names and self._seed_gets_through:
+            return {"seed": seed}
+        inner = self._inner
+        if callable(getattr(inner, "seed", None)):
+            inner.seed(seed)
+        elif self._seed_gets_through and _takes_seed(inner) and hasattr(inner, "np_random"):
+            return {"seed": seed}
+        elif isinstance(getattr(inner, "np_random", None), np.random.Generator):
+            inner.np_random = np.random.default_rng(seed)
+        elif isinstance(getattr(inner, "np_random", None), np.random.RandomState):
+            inner.np_random.seed(seed % 2**32)
+        return {}
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The environment, and then each that it wraps."""
+    while hasattr(env, "reset"):
+        yield env
+        env = getattr(env, "__dict__", {}).get("env")
+
+
+def _takes_seed(env: Any) -> bool:
+    return "seed" in option_names(env.reset) or bool(inspect.getfullargspec(env.reset).varkw)
+
+
+def step_values(result: Any) -> tuple[Any, ...]:
+    if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+        raise SimulatorError(f"step() returned {reprlib.repr(result)}, not four or five values")
+    return tuple(result)
+
+
+def timed_out(info: Any) -> bool:
+    """Whether old gym's `done` stands for a time limit."""
+    return isinstance(info, dict) and any(map(info.get, _TIME_LIMIT_KEYS))
+
+
+def status_of(terminated: Any, truncated: Any) -> int:
+    if terminated is False and truncated is False:
+        return DECIDING
+    for name, flag in (("terminated", terminated), ("truncated", truncated)):
+        if np.size(flag) != 1 or flag not in (False, True):
+            raise SimulatorError(f"is {reprlib.repr(flag)}, where a bool is due", field=name)
+    if terminated:
+        return TERMINATED
+    return TRUNCATED if truncated else DECIDING
