@@ -67,6 +67,7 @@ class Flock(Simulator):
             "flock",
             {rules.BOID: rules.ROLES[neighbours]},
             agents={rules.BOID: tuple(f"{rules.BOID}_{number}" for number in range(boids))},
+            cooperative=True,
             start={
                 "position": Real(shape=(boids, 2)),
                 "velocity": Real(-rules.FASTEST, rules.FASTEST, shape=(boids, 2)),

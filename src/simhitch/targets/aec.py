@@ -1,0 +1,93 @@
+"""A simulator as a PettingZoo environment whose agents take turns."""
+
+import reprlib
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pettingzoo import AECEnv
+
+from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Array, InputError
+from simhitch.targets.named_agents import NamedAgentsFace, News
+
+
+class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
+    """Agents that decide at once are asked one by one, and the world moves after the last.
+
+    `observe` gives what an agent saw at its latest turn: a simulator shows nothing in between.
+    """
+
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
+        news = self._begin(seed, options)
+        self.agents = []
+        self.rewards: dict[str, float] = {}
+        self._cumulative_rewards: dict[str, float] = {}
+        self.terminations: dict[str, bool] = {}
+        self.truncations: dict[str, bool] = {}
+        self.infos: dict[str, dict[str, Any]] = {}
+        self._observations: dict[str, Array] = {}
+        self._rewarded: list[str] = []
+        if not self._simulator.spec.simultaneous:
+            for name in self._roles:  # players are at the table before their first turn
+                self._admit(name)
+        self._hear({name: each._replace(reward=0.0) for name, each in news.items()})
+
+    def observe(self, agent: str) -> Array:
+        if agent in self._observations:
+            return self._observations[agent]
+        space = self.observation_space(agent)
+        return np.clip(np.zeros_like(space.low), space.low, space.high)
+
+    def step(self, action: Any) -> None:
+        self._require_episode()
+        agent = self.agent_selection
+        has_ended = self.terminations[agent] or self.truncations[agent]
+        if not has_ended:
+            self._check_action(agent, action)
+        elif action is not None:
+            raise InputError(
+                f"agent {agent!r} has ended, so its action must be None, not {reprlib.repr(action)}"
+            )
+        while self._rewarded:
+            self.rewards[self._rewarded.pop()] = 0.0
+        if has_ended:
+            self._dismiss(agent)
+        else:
+            self._chosen[agent] = np.array(action)
+            self._cumulative_rewards[agent] = 0.0
+        if len(self._turns) > 1:
+            self._turns.popleft()
+            self.agent_selection = self._turns[0]
+        elif self._chosen:
+            self._hear(self._apply(self._chosen))
+
+    def _hear(self, news: dict[str, News]) -> None:
+        """Takes in a frame. Agents that have ended get their last, empty turns first."""
+        if not self._deciding:
+            absent = (name for name in self.agents if name not in news)
+            news |= {name: News(self.observe(name), 0.0, TRUNCATED, {}) for name in absent}
+        for name, each in news.items():
+            if name not in self.rewards:
+                self._admit(name)
+            self._observations[name], self.infos[name] = each.observation, each.info
+            self.rewards[name] = each.reward
+            self._cumulative_rewards[name] += each.reward
+            self.terminations[name] = each.status == TERMINATED
+            self.truncations[name] = each.status == TRUNCATED
+        self._rewarded = list(news)
+        self._chosen: dict[str, Array] = {}
+        self._turns = deque(sorted(news, key=lambda name: news[name].status == DECIDING))
+        self.agent_selection: str = self._turns[0]
+
+    def _admit(self, agent: str) -> None:
+        self.agents.append(agent)
+        self.rewards[agent] = self._cumulative_rewards[agent] = 0.0
+        self.terminations[agent] = self.truncations[agent] = False
+        self.infos[agent] = {}
+
+    def _dismiss(self, agent: str) -> None:
+        self.agents.remove(agent)
+        del self.rewards[agent], self._cumulative_rewards[agent], self.infos[agent]
+        del self.terminations[agent], self.truncations[agent]
+        self._observations.pop(agent)
