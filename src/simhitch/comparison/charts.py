@@ -5,7 +5,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -90,12 +90,22 @@ def distributions(axes: Axes, names: Sequence[str], returns: Sequence[Array]) ->
     axes.use_sticky_edges = False
     axes.set(xlabel="return", ylim=(len(names) - 0.5, -0.5))
     _label_rows(axes, names, 1.9)
-    sizes = np.abs(np.concatenate(returns))
-    # One crash can be worth a thousand good episodes, and would squeeze them all into a point.
-    if sizes.any() and sizes.max() > 30 * (small := np.quantile(sizes[sizes > 0], 0.2)):
-        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(small)), linscale=0.5)
-        axes.xaxis.set_major_formatter("{x:g}")
+    if _spread_out(axes, "x", np.concatenate(returns)):
         axes.set_xlabel("return (logarithmic scale)")
+
+
+def rewards(axes: Axes, series: Sequence[Series], clock: str) -> None:
+    """Each controller's mean, since the median of a rare reward is always zero."""
+    drawn = [np.zeros(0)]
+    for index, each in enumerate(series):
+        if each is not None:
+            times, groups = _binned(*each)
+            drawn.append(np.array([group.mean() for group in groups]))
+            _line(axes, index, times, drawn[-1])
+    axes.margins(x=0.01)
+    axes.set_xlabel(clock)
+    if _spread_out(axes, "y", np.concatenate(drawn)):
+        axes.set_ylabel("logarithmic scale")
 
 
 def over_time(axes: Axes, field: Real, series: Sequence[Series], clock: str) -> None:
@@ -105,14 +115,13 @@ def over_time(axes: Axes, field: Real, series: Sequence[Series], clock: str) -> 
             times, groups = _binned(*each)
             low, median, high = _quantiles(groups, (0.1, 0.5, 0.9))
             axes.fill_between(times, low, high, color=colour(index), alpha=0.15, lw=0)
-            marker = "o" if len(times) < 4 else ""
-            axes.plot(times, median, color=colour(index), lw=1.6, marker=marker, ms=4, zorder=3)
+            _line(axes, index, times, median)
     if field.setpoint is not None:
         axes.axhline(float(np.asarray(field.setpoint)), color=_INK, ls="--", lw=1, zorder=4)
     # A distant bound would flatten the curves. The caption gives it in any case.
     bottom, top = axes.get_ylim()
     for bound in map(float, field.bounds):
-        if 2 * bottom - top <= bound <= 2 * top - bottom:
+        if abs(bound - (bottom + top) / 2) <= top - bottom:
             axes.axhline(bound, color=_BOUND, ls=":", lw=1.2)
     axes.margins(x=0.01)
     axes.set(xlabel=clock, ylabel=field.unit)
@@ -167,13 +176,31 @@ def still_running(axes: Axes, steps: Sequence[Array]) -> None:
     axes.set(xlabel="steps", ylabel="%", ylim=(-3, 103))
 
 
+def _line(axes: Axes, controller: int, times: Array, values: Array) -> None:
+    """The first controller is the one of most interest, so it lies on top."""
+    marker, height = "o" if len(times) < 4 else "", 3 - controller / 100
+    axes.plot(times, values, color=colour(controller), lw=1.6, marker=marker, ms=4, zorder=height)
+
+
+def _spread_out(axes: Axes, which: Literal["x", "y"], values: Array) -> bool:
+    """Makes an axis logarithmic if a few crashes would squeeze all the rest into a point."""
+    sizes = np.abs(values[values != 0])
+    if not len(sizes) or sizes.max() < 30 * (small := np.quantile(sizes, 0.25)):
+        return False
+    linear = 10 ** np.floor(np.log10(max(small, sizes.max() / 1e4)))
+    (axes.set_xscale if which == "x" else axes.set_yscale)("symlog", linthresh=linear)
+    (axes.xaxis if which == "x" else axes.yaxis).set_major_formatter("{x:g}")
+    axes.autoscale(axis=which)
+    return True
+
+
 def _label_rows(axes: Axes, names: Sequence[str], inches: float, above: float = 0) -> None:
     """Names the rows at the left, and makes room for them."""
     axes.set_yticks(range(len(names)), [_short(name, int(inches * 13)) for name in names])
     axes.tick_params(axis="y", length=0)
     axes.grid(False, axis="y")
     box = axes.get_position()
-    width, height = axes.figure.bbox.size / axes.figure.dpi
+    width, height = np.divide(axes.figure.bbox.size, axes.figure.dpi)
     left = min(inches, 0.25 + 0.085 * max(map(len, names))) / width
     axes.set_position((left, box.y0, box.x1 - left, box.height - above / height))
 

@@ -121,6 +121,8 @@ def _panel(
     from simhitch.comparison import charts
 
     field = channel.field
+    if channel.group == "reward":
+        return Panel("reward", "mean for a step", _url(charts.svg(charts.rewards, series, clock)))
     if isinstance(field, Choice) and field.counts[0] <= charts.MOST_ALTERNATIVES:
         image = charts.svg(charts.choices, field, names, series, clock)
         return Panel(channel.title, "share of each alternative", _url(image))

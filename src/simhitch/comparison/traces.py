@@ -1,17 +1,22 @@
 """What agents saw, did and earned over time: a bounded sample of it, for the report."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, Real, Role, Set, Values, join, take
 from simhitch.core.seeds import mix
+from simhitch.running.jobs import steps_within
 
 _MOST_ROWS = 100_000
 _MOST_ELEMENTS = 24  # of one array; a larger one is shown by its mean, least and greatest
-_REDUCTIONS = {"mean": np.mean, "least": np.min, "greatest": np.max}
+_REDUCTIONS: dict[str, Callable[..., Array]] = {
+    "mean": np.mean,
+    "least": np.min,
+    "greatest": np.max,
+}
 
 
 @dataclass(frozen=True)
@@ -33,12 +38,12 @@ class Channel:
         if self.count is not None:
             present = np.arange(values.shape[1]) < memo[self.count][:, None]
             values = values.reshape(*present.shape, -1)
-            each = values.mean(axis=2) if self.element == "mean" else values[..., self.element]
+            each = values[..., self.element] if isinstance(self.element, int) else values.mean(2)
             with np.errstate(invalid="ignore"):  # an empty Set has no mean, and is not drawn
                 return np.asarray(each.sum(axis=1, where=present) / present.sum(axis=1))
         values = values.reshape(len(values), -1)
         if isinstance(self.element, str):
-            return np.asarray(_REDUCTIONS[self.element](values, axis=1))  # type: ignore[operator]
+            return _REDUCTIONS[self.element](values, axis=1)
         return values[:, self.element]
 
 
@@ -117,8 +122,7 @@ class Trace:
             return {}
         rows = self._thin()
         rows = take(rows, ~np.isin(rows["episode"], lost))
-        step = np.arange(len(rows["ticket"])) - np.searchsorted(rows["ticket"], rows["ticket"])
-        return {**rows, "step": step} if len(step) else {}
+        return {**rows, "step": steps_within(rows["ticket"])} if len(rows["ticket"]) else {}
 
     def _extend(self, part: Values) -> None:
         self._parts.append(part)

@@ -6,9 +6,9 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from charset_normalizer import from_bytes
 from simhitch.contract import Array, Choice, Column, InputError, Real, unknown
 from simhitch.core.files import PathLike
 
-MOST_BYTES = 500_000_000
+MOST_BYTES = 200_000_000
 _DELIMITERS = ",;\t| "
 _ROWS_SEARCHED = 100  # for the header
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
@@ -43,12 +43,14 @@ class Table:
         header: Sequence[str],
         rows: Mapping[int, Sequence[str]],
         expected: Collection[str],
+        marks: Collection[str] | None = None,
     ) -> None:
         self.path = path
         self.header = header
         self._numbers = list(rows)  # as a spreadsheet shows them
         self._rows = list(rows.values())
         self._places = _match(header, expected)
+        self._marks = self._find_marks() if marks is None else marks
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -69,17 +71,34 @@ class Table:
             if place not in used and heading and _readings(self._rows[0][place])
         ]
 
-    def texts(self, name: str) -> list[str]:
-        """A column's cells. An empty one is refused."""
+    def select(self, rows: Iterable[int]) -> "Table":
+        chosen = {self._numbers[row]: self._rows[row] for row in rows}
+        return Table(self.path, self.header, chosen, self._places, self._marks)
+
+    def texts(self, name: str, may_be_empty: bool = False) -> list[str]:
         place = self._place(name)
         cells = [row[place] for row in self._rows]
-        if "" in cells:
+        if "" in cells and not may_be_empty:
             raise InputError(f"{self.where(cells.index(''))}: the cell of {name!r} is empty")
         return cells
 
-    def numbers(self, name: str) -> Array:
-        """A column as finite numbers, whichever the decimal mark."""
-        return np.array([self._number(name, *each) for each in enumerate(self.texts(name))])
+    def numbers(self, name: str, words: Mapping[str, float] | None = None) -> Array:
+        """A column as finite numbers, whichever the decimal mark.
+
+        `words` gives the value of other cells, in lower case; the empty cell may be among them.
+        """
+        words = words or {}
+        cells = self.texts(name, may_be_empty="" in words)
+        if self._marks == {"."} and not words:
+            with suppress(ValueError):  # the usual case, many times faster
+                if np.isfinite(numbers := np.array(cells, float)).all():
+                    return numbers
+        return np.array(
+            [
+                words[cell.lower()] if cell.lower() in words else self._number(name, row, cell)
+                for row, cell in enumerate(cells)
+            ]
+        )
 
     def values(self, name: str, field: Column) -> Array:
         """A field, from the columns that `headings` names. A Choice may be given by name."""
@@ -108,7 +127,7 @@ class Table:
             low, high = field.bounds[0].min(), field.bounds[1].max()
             wrong |= (numbers < low) | (numbers > high)
             due += f" from {low} to {high}"
-        for row in np.flatnonzero(wrong):
+        for row in np.flatnonzero(wrong).tolist():
             raise InputError(f"{self.where(row)}: {name!r} is {numbers[row]:g}, but must be {due}")
         return numbers.astype(np.int64)
 
@@ -140,19 +159,17 @@ class Table:
             raise InputError(f"{self.where(row)}: {name!r} is {cell[:40]!r}, not a finite number")
         if len(self._marks) == 1:
             return readings[next(iter(self._marks))]
-        if "," not in cell and not self._marks:
-            return readings["."]
         raise InputError(
             f"{self.where(row)}: {name!r} is {cell!r}, which could be {min(values):g} or"
             f" {max(values):g}; save it with a decimal point and no thousands separator"
         )
 
-    @cached_property
-    def _marks(self) -> set[str]:
+    def _find_marks(self) -> set[str]:
         """The decimal marks of the numbers that can be read in one way only."""
-        places = [places[0] for places in self._places.values()]
-        readings = (_readings(row[place]) for row in self._rows for place in places)
-        return {mark for each in readings if len(each) == 1 for mark in each}
+        cells = [row[places[0]] for places in self._places.values() for row in self._rows]
+        if not any("," in cell for cell in cells):
+            return {"."}
+        return {mark for each in map(_readings, set(cells)) if len(each) == 1 for mark in each}
 
 
 def headings(name: str, field: Column) -> list[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -48,7 +48,7 @@ class Job:
         controllers: Sequence[Any],
         function: Callable[["Job", Item], Outcome],
         items: Iterable[Item],
-    ) -> Iterator[Outcome]:
+    ) -> Generator[Outcome, None, None]:
         """`function(job, item)` for each item, in order."""
         from simhitch.running.cluster import Cluster
 
@@ -76,6 +76,12 @@ def episode_columns(ended: Sequence[Ended], metrics: Mapping[str, Column]) -> di
 
     columns = join([of(each) for each in ended])
     return take(columns, np.argsort(columns["episode"]))
+
+
+def steps_within(lives: Array) -> Array:
+    """For sorted labels, each row's place among those with the same label."""
+    steps: Array = np.arange(len(lives)) - np.searchsorted(lives, lives)
+    return steps
 
 
 @contextmanager

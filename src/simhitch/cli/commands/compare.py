@@ -1,10 +1,15 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from simhitch.cli import options
+
+Starts = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="A CSV or .npy file; or random, grid, grid:POINTS."),
+]
 
 
 def compare(
@@ -20,10 +25,7 @@ def compare(
         int | None,
         typer.Option(min=1, help="For each controller. By default 50, or one for each start."),
     ] = None,
-    starts: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A CSV or .npy file; or random, grid, grid:POINTS."),
-    ] = None,
+    starts: Starts = None,
     seed: options.Seed = 0,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Gets comparison.json and report.html.")
@@ -41,7 +43,8 @@ def compare(
 
     what = {"episodes": episodes, "starts": starts, "seed": seed, "out": out}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
-    keywords = what | how | {"overwrite": overwrite} | options.parse_options(set_options)
+    keywords: dict[str, Any] = what | how | {"overwrite": overwrite}
+    keywords |= options.parse_options(set_options)
     with options.stdout_reserved():
         result = comparison.compare(source, controllers, **keywords)
     typer.echo(json.dumps(result.to_json()) if as_json else result)

@@ -1,0 +1,157 @@
+"""Imports a plant's own log, so that real data takes the same path as simulated data."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import (
+    Array,
+    Column,
+    InputError,
+    MendWarning,
+    Set,
+    SimulatorError,
+    Spec,
+    Values,
+    take,
+)
+from simhitch.core.files import PathLike, check_unused
+from simhitch.core.tables import Table, headings, read_table
+from simhitch.datasets.dataset import Dataset
+from simhitch.datasets.folder import Folder, Part, arranged, clear, step_fields
+from simhitch.running.jobs import steps_within
+from simhitch.running.resolve import make
+from simhitch.running.task import Step, Task, read_task
+
+
+def import_log(log: PathLike, task: Any, out: PathLike, *, overwrite: bool = False) -> Dataset:
+    """Makes a dataset of a CSV or Parquet file that has a row for each moment.
+
+    A row holds what was observed, and the action that was then taken. The task file gives the
+    fields, reward, endings and horizon. Any other source will do if the log has a column `reward`.
+    """
+    from simhitch.datasets.timeline import EPISODE_HEADINGS, TIME_HEADINGS, read_timeline
+
+    log, out = Path(log), Path(out)
+    if not overwrite or out.is_file():
+        check_unused(out)
+    rules = read_task(task) if str(task).lower().endswith(".toml") else None
+    spec = _spec(task, rules)
+    ((name, role),) = spec.roles.items()
+    fields = {**role.columns, **role.action}
+    wanted = [heading for each, field in fields.items() for heading in headings(each, field)]
+    taken = {each.casefold() for each in wanted}
+    labels = [each for each in (*EPISODE_HEADINGS, *TIME_HEADINGS) if each not in taken - {"time"}]
+    formulas = [each for each in (rules.reward, rules.terminated) if each] if rules else []
+    read = {"reward", *(each for formula in formulas for each in formula.names)}
+    read.update(rules.metrics or () if rules else ())
+    extras = sorted(read - {*fields, "time"})
+    table = _read(log, [*wanted, *labels, *extras])
+    order, stretch, time = read_timeline(table, labels, regular=spec.simultaneous)
+
+    # A step runs from one row to the next, so a stretch's last row needs no action.
+    table = table.select(order)
+    before = np.flatnonzero(np.diff(stretch) == 0)
+    if not len(before):
+        raise InputError(f"{log} has no two rows of one episode, so it holds no step")
+    acting, arrived = table.select(before), table.select(before + 1)
+    observed, actions = _values(table, role.columns), _values(acting, role.action)
+    others = {"time": time[before + 1]} | {
+        each: (acting if each == "reward" else arrived).numbers(each)
+        for each in extras
+        if each in table
+    }
+    step = Step(take(observed, before + 1), actions, take(observed, before), others)
+    rewards, terminated = _judge(step, rules, arrived)
+    columns = {"time": time[before], "reward": rewards, "terminated": terminated}
+    groups = {"observation": step.previous, "action": actions, "next_observation": step.observation}
+    columns |= {
+        f"{group}.{n}": each for group, values in groups.items() for n, each in values.items()
+    }
+    steps, episodes = _cut(columns, before, spec.horizon)
+
+    count = len(episodes["episode"])
+    folder = Folder(out, spec, {"log": log.name, "episodes": count, "episodes_per_part": count})
+    clear(out)
+    folder.write(0, Part({name: arranged(steps, step_fields(spec, name))}, episodes))
+    return Dataset(out)
+
+
+def _spec(source: Any, rules: Task | None) -> Spec:
+    if rules is not None and rules.source is None:
+        role = rules.role()
+        spec = Spec.single(rules.path.stem, role.observation, role.action, horizon=rules.horizon)
+    else:
+        with make(source) as simulator:
+            spec = simulator.spec
+    (role, *others) = spec.roles.values()
+    if others or any(isinstance(field, Set) for field in role.observation.values()):
+        raise InputError(f"{spec.name} has several roles or a Set, which a log cannot hold")
+    return spec
+
+
+def _read(log: Path, expected: Collection[str]) -> Table:
+    if log.suffix.lower() not in (".parquet", ".pq") or not log.is_file():
+        return read_table(log, expected)
+    from simhitch.datasets.parquet import read_as_text
+
+    columns = read_as_text(log)
+    if not (rows := dict(enumerate(zip(*columns.values(), strict=True), 1))):
+        raise InputError(f"{log} has no rows")
+    return Table(log, list(columns), rows, expected)
+
+
+def _values(table: Table, fields: Mapping[str, Column]) -> dict[str, Array]:
+    """A value out of bounds is kept, as it may be true, but it often means another unit."""
+    values = {name: table.values(name, field) for name, field in fields.items()}
+    for name, field in fields.items():
+        low, high = field.bounds
+        outside = ((values[name] < low) | (values[name] > high)).reshape(len(table), -1).any(axis=1)
+        if outside.any():
+            note = (
+                f"{table.where(int(outside.argmax()))}: {name!r} is outside {low.min():g} to"
+                f" {high.max():g}; {outside.sum():,} such rows are kept as they are"
+            )
+            warnings.warn(note, MendWarning, stacklevel=1)
+    return values
+
+
+def _judge(step: Step, rules: Task | None, arrived: Table) -> tuple[Array, Array]:
+    """Each step's reward, and whether it ends its episode for good."""
+    try:
+        if rules is not None and rules.reward is not None:
+            return rules.rewards(step), rules.endings(step)
+        if "reward" not in step.others:
+            raise InputError(
+                f"{arrived.path} has no column 'reward'; add one, or use a task file with a line"
+                ' such as reward = "reward.py:reward"'
+            )
+        rewards = step.others["reward"]
+        return rewards, rules.endings(step) if rules else np.zeros(len(rewards), bool)
+    except SimulatorError as error:
+        place = arrived.path if error.world is None else arrived.where(error.world)
+        error.world = error.simulator = None
+        raise InputError(f"{place}: {error}") from error
+
+
+def _cut(columns: Values, rows: Array, horizon: int | None) -> tuple[Values, Values]:
+    """The steps in episodes, which end with a stretch, at an ending, and at the horizon."""
+    # What follows an ending is a restart, and not the outcome of an action.
+    is_real = ~np.append(False, columns["terminated"][:-1] & (np.diff(rows) == 1))
+    steps, rows = take(columns, is_real), rows[is_real]
+    step = steps_within(np.cumsum(np.diff(rows, prepend=-2) > 1))
+    if horizon is not None:
+        step %= horizon
+    episode = np.cumsum(step == 0) - 1
+    truncated = np.append(step[1:] == 0, True) & ~steps["terminated"]
+    steps |= {"episode": episode, "agent": 0 * episode, "step": step, "truncated": truncated}
+    count = episode[-1] + 1
+    return steps, {
+        "episode": np.arange(count),
+        "lost": np.zeros(count, bool),
+        "steps": np.bincount(episode),
+        "return": np.bincount(episode, steps["reward"]),
+    }

@@ -1,0 +1,187 @@
+"""`record`: a controller's episodes, streamed to a folder part by part."""
+
+import dataclasses
+import hashlib
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import Controller, InputError, Simulator, Spec
+from simhitch.core.files import PathLike, check_unused
+from simhitch.datasets.dataset import Dataset
+from simhitch.datasets.folder import FAULTS, Folder, Part, clear, is_dataset, step_fields
+from simhitch.datasets.held import Held
+from simhitch.datasets.noise import Noisy
+from simhitch.policy.file import FILE_NAME
+from simhitch.running.controllers import controller_name, make_controller
+from simhitch.running.jobs import Job, plain, progress_bar, slices
+from simhitch.running.rollout import Plan, play
+from simhitch.running.starts import make_plan, most_episodes
+
+DEFAULT_EPISODES = 100
+_PARTS = 100  # so that a kill costs about a hundredth of a long run
+_PART_BYTES = 64_000_000
+_BYTES_IN_FLIGHT = 256_000_000
+_GUESSED_HORIZON = 1000
+
+
+def record(
+    source: Any,
+    controller: Any,
+    out: PathLike,
+    *,
+    episodes: int | None = None,
+    starts: Any = None,
+    seed: int = 0,
+    noise: float = 0.0,
+    resume: bool = False,
+    overwrite: bool = False,
+    worlds: int | None = None,
+    workers: int = 0,
+    timeout: float | None = None,
+    ray: str | None = None,
+    **options: Any,
+) -> Dataset:
+    """Runs a controller, and writes every decision with its outcome to the folder `out`.
+
+    `starts` is as for `compare`. `noise` is a fraction of each action's half-range, and the chance
+    of a random Choice. `resume` finishes a stopped run. Other keywords are the source's options.
+    """
+    from simhitch.datasets import parquet  # noqa: F401  (a missing extra is named before the run)
+
+    out = Path(out)
+    if not isinstance(noise, int | float | np.floating) or not 0 <= noise <= 1:
+        raise InputError(f"noise must be a number from 0 to 1, not {noise!r}")
+    _check_folder(out, resume, overwrite)
+    job = Job(source, options, worlds, workers, timeout, out / FAULTS)
+    with ExitStack() as opened:
+        most = most_episodes(episodes, starts, DEFAULT_EPISODES)
+        simulator = opened.enter_context(job.open_one() if ray else _open(job, most))
+        plan = make_plan(simulator.spec, seed, episodes, starts, DEFAULT_EPISODES)
+        made = _controller(controller, simulator, noise)
+        folder = Folder(
+            out, simulator.spec, _about(simulator.spec, options, controller, noise, plan)
+        )
+        if overwrite:
+            clear(out)
+        first = _first_missing(folder) if resume else 0
+        out.mkdir(parents=True, exist_ok=True)
+        size = folder.about["episodes_per_part"]
+        rest = dataclasses.replace(plan, episodes=plan.episodes[first * size :])
+        count = opened.enter_context(progress_bar("Recording", len(rest.episodes)))
+        if ray:
+            task = partial(_record_slice, controller=controller, noise=noise)
+            parts = job.on_cluster(ray, [controller], task, slices(rest, size))
+        else:
+            parts = _parts(simulator, made, rest, size, count)
+        for number, part in enumerate(opened.enter_context(closing(parts)), first):
+            folder.write(number, part)
+            if ray:
+                count(len(part.episodes["episode"]))
+    return Dataset(out)
+
+
+def _check_folder(out: Path, resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("choose either --resume or --overwrite")
+    # A run that was stopped before its first part has left at most these.
+    is_begun = out.is_dir() and all(
+        each.name == FAULTS or each.suffix == ".partial" or each.is_dir() for each in out.iterdir()
+    )
+    if resume and (is_begun or is_dataset(out)):
+        return
+    if not overwrite or out.is_file():
+        check_unused(out, "--resume or --overwrite" if is_dataset(out) else "--overwrite")
+
+
+def _open(job: Job, most: int) -> Simulator:
+    """Running episodes are held in memory, so large ones get fewer worlds."""
+    simulator = job.open(most)
+    affordable = max(1, job.workers, _BYTES_IN_FLIGHT // _episode_bytes(simulator.spec))
+    if job.worlds is not None or simulator.worlds <= affordable:
+        return simulator
+    simulator.close()
+    return job.open(affordable)
+
+
+def _episode_bytes(spec: Spec) -> int:
+    """A rough guess, from the spec alone."""
+    row = max(
+        sum(
+            math.prod(f.shape) * np.dtype(f.dtype).itemsize
+            for f in step_fields(spec, role).values()
+        )
+        for role in spec.roles
+    )
+    agents = (spec.agent_count or 1) if spec.simultaneous else 1
+    return (row + 40) * agents * (spec.horizon or _GUESSED_HORIZON)
+
+
+def _controller(controller: Any, simulator: Simulator, noise: float) -> Controller:
+    made = make_controller(controller, simulator)
+    return Noisy(made, simulator, noise) if noise else made
+
+
+def _about(
+    spec: Spec, options: Mapping[str, Any], controller: Any, noise: float, plan: Plan
+) -> dict[str, Any]:
+    """All that the files' content depends on. The worlds and the workers are not among it."""
+    episodes, name = len(plan.episodes), controller_name(controller)
+    size = max(spec.batch, math.ceil(episodes / _PARTS))
+    policy = next(filter(os.path.isfile, [name, os.path.join(name, FILE_NAME)]), None)
+    starts = [np.ascontiguousarray(each, float) for each in plan.start.values()]
+    return {
+        "controller": name,
+        "policy": policy and _digest([Path(policy).read_bytes()]),
+        "noise": float(noise),
+        "options": plain(options),
+        "seed": plan.seed,
+        "starts": {"fields": list(plan.start), "digest": _digest(starts)} if starts else None,
+        "episodes": episodes,
+        "episodes_per_part": max(1, min(size, _PART_BYTES // _episode_bytes(spec))),
+    }
+
+
+def _digest(buffers: list[Any]) -> str:
+    return hashlib.sha256(b"".join(buffers)).hexdigest()[:16]
+
+
+def _first_missing(folder: Folder) -> int:
+    """The first part to record. What is already there must come from the same settings."""
+    if not is_dataset(folder.path):
+        return 0
+    earlier = Folder.open(folder.path)
+    for name, value in folder.about.items():
+        if (was := earlier.about.get(name)) != value:
+            raise InputError(f"cannot resume {folder.path}: it has {name} = {was}, not {value}")
+    if earlier.spec.roles != folder.spec.roles or earlier.spec.name != folder.spec.name:
+        raise InputError(f"cannot resume {folder.path}: it comes from another simulator")
+    whole = earlier.whole_parts()
+    return next((n for n, number in enumerate(whole) if n != number), len(whole))
+
+
+def _record_slice(job: Job, plan: Plan, controller: Any, noise: float) -> Part:
+    size = len(plan.episodes)
+    with _open(job, size) as simulator:
+        made = _controller(controller, simulator, noise)
+        (part,) = _parts(simulator, made, plan, size, lambda _: None)
+    return part
+
+
+def _parts(
+    simulator: Simulator, controller: Controller, plan: Plan, size: int, count: Callable[[int], Any]
+) -> Generator[Part, None, None]:
+    """The plan's episodes, `size` at a time, each part as soon as all of its episodes are over."""
+    held = Held(simulator.spec, plan)
+    waiting = deque(slices(plan, size))
+    for progress in play(simulator, controller, plan, remember=True):
+        count(held.add(progress))
+        while waiting and held.has(waiting[0].episodes):
+            yield held.release(waiting.popleft().episodes)
