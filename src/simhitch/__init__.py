@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     )
     from simhitch.running.resolve import make
     from simhitch.running.rllib import to_rllib
+    from simhitch.running.workers import replay
     from simhitch.sources.events import EventModel
     from simhitch.training import train
 
@@ -58,6 +59,7 @@ __all__ = [
     "metric",
     "observed",
     "record",
+    "replay",
     "to_aec",
     "to_gymnasium",
     "to_pettingzoo",
@@ -77,6 +79,7 @@ _HOMES = {
     "load_policy": "policy",
     "make": "running.resolve",
     "record": "datasets",
+    "replay": "running.workers",
     "to_aec": "running.faces",
     "to_gymnasium": "running.faces",
     "to_pettingzoo": "running.faces",

@@ -263,6 +263,3 @@ class _Borrowed(Wrapper):
 
     def close(self) -> None:
         pass
-
-
-_opener = opener

@@ -27,7 +27,7 @@ _SMALLEST_MINIBATCH = 64
 @dataclass(frozen=True)
 class Settings:
     algo: str = "ppo"
-    steps: int = 600_000
+    steps: int = 400_000
     """Decisions to learn from, of all agents in all worlds."""
     worlds: int = 32
     warmup: int = 2048
@@ -35,14 +35,14 @@ class Settings:
     learn_scaling: bool = True
     """Whether rewards, and fields that declare no scale, are scaled by experience."""
     hidden: tuple[int, ...] = (64, 64)
-    learning_rate: float = 2e-3
+    learning_rate: float = 1e-3
     """PPO's falls linearly to zero."""
-    gamma: float = 0.98
+    gamma: float = 0.99
     rollout: int = 4096
     """Decisions between two of PPO's updates, all worlds together."""
     epochs: int = 6
     minibatches: int = 8
-    gae_lambda: float = 0.9
+    gae_lambda: float = 0.95
     clip_range: float = 0.2
     entropy: float = 0.0
     log_std: float = -0.5
@@ -63,11 +63,11 @@ _NAMES = [each.name for each in dataclasses.fields(Settings)]
 _PPO_ONLY = ("rollout", "epochs", "minibatches", "gae_lambda", "clip_range", "entropy", "log_std")
 _OFF_POLICY_ONLY = ("buffer_size", "batch_size", "replays")
 _FRACTIONS = ("gamma", "gae_lambda")
-_OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500, "learning_rate": 1e-3}
+_OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500}
 _BY_ALGORITHM: Mapping[str, Mapping[str, Any]] = {
     "ppo": {},
     "sac": {**_OFF_POLICY, "hidden": (128, 128)},
-    "dqn": {**_OFF_POLICY, "steps": 50_000, "hidden": (128, 128), "gamma": 0.99, "replays": 0.5},
+    "dqn": {**_OFF_POLICY, "steps": 50_000, "hidden": (128, 128), "replays": 0.5},
 }
 _BATCHED = {"steps": 2_000_000, "worlds": 256, "rollout": 16_384, "epochs": 4, "minibatches": 16}
 _FRUGAL = {"steps": 100_000, "worlds": 8, "rollout": 1024, "epochs": 10, "warmup": 512}

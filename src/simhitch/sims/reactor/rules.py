@@ -13,6 +13,8 @@ START_SPREAD = 0.3
 
 class Rules(ABC):
     horizon: int
+    penalty: float
+    """The reward of a step that fails."""
     tolerance: float
     """Of the integrator."""
 
@@ -25,7 +27,7 @@ class Rules(ABC):
 
     @abstractmethod
     def judge(self, worlds: Array, before: Array, after: Array) -> tuple[Array, Array]:
-        """The reward of a step in each world, and whether the step failed."""
+        """For each world, the reward of a step unless it failed, and whether it failed."""
 
     def paid(self, worlds: Array, reward: Array, ended: Array) -> Array:
         """The reward that is handed over now."""
@@ -46,18 +48,18 @@ class Tracking(Rules):
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
+        self.penalty = -horizon
 
     def judge(self, worlds: Array, before: Array, after: Array) -> tuple[Array, Array]:
         distance = np.abs(after / STEADY[:, None] - 1).sum(axis=0) / (3 * START_SPREAD)
-        failed = outside(after)
-        return -np.where(failed, self.horizon, np.minimum(distance, 1)), failed
+        return -np.minimum(distance, 1), outside(after)
 
 
 class Smpl(Rules):
     """SMPL's own: the squared distance from the steady state, as a share of the start's."""
 
     tolerance = 1e-9  # that share magnifies errors when a start is nearly steady
-    _FLOOR = -1000.0
+    penalty = -1000.0
     _STEADY = STEADY.astype(np.float32)[:, None].astype(float)
 
     def __init__(self, worlds: int, horizon: int, dense: bool, differences: bool) -> None:
@@ -78,8 +80,7 @@ class Smpl(Rules):
         reward = self._score(worlds, after)
         if self._differences:
             reward -= self._score(worlds, before)
-        failed = outside(after) | (reward <= self._FLOOR)
-        return np.where(failed, self._FLOOR, reward), failed
+        return reward, outside(after) | (reward <= self.penalty)
 
     def paid(self, worlds: Array, reward: Array, ended: Array) -> Array:
         if self._dense:

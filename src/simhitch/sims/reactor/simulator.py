@@ -23,6 +23,7 @@ from simhitch.contract import (
     Values,
     unknown,
 )
+from simhitch.core.formula import Formula, Step
 from simhitch.core.loading import check_count
 from simhitch.core.seeds import uniform
 from simhitch.sims.reactor import plant
@@ -58,14 +59,17 @@ _TRAINING = {
     "rollout": 32_768,
     "epochs": 3,
     "minibatches": 16,
+    "learning_rate": 2e-3,
     "gamma": 0.95,
+    "gae_lambda": 0.9,
     "log_std": -0.7,
 }
 
 
 class Reactor(Simulator):
     """`rules` is "default" or "smpl"; `dense_reward` and `compute_diffs_on_reward` belong to the
-    latter. `reward` and `terminated` take a user's own function of the named fields.
+    latter. `reward` replaces the rules' reward, and `terminated` adds a way to fail. Each is a
+    function of the named fields, as in a task file.
     """
 
     def __init__(
@@ -78,9 +82,12 @@ class Reactor(Simulator):
         compute_diffs_on_reward: bool = False,
         reward: Any = None,
         terminated: Any = None,
+        vectorized: bool = False,
     ) -> None:
         self.worlds = worlds
         self._rules = _rules(rules, worlds, horizon, dense_reward, compute_diffs_on_reward)
+        self._reward = _formula("reward", reward, vectorized, "reward", "failed")
+        self._terminated = _formula("terminated", terminated, vectorized)
         self._state = np.ones((3, worlds))
         self._steps = np.zeros(worlds, np.int64)
         # Nearly all that can be learned happens while the plant settles, so train on that part.
@@ -115,6 +122,13 @@ class Reactor(Simulator):
         self._state[:, worlds] = after = advance(before, coolant, outflow, rules.tolerance)
         self._steps[worlds] += 1
         reward, failed = rules.judge(worlds, before, after)
+        if self._terminated:
+            step = Step(_observed(after), action, _observed(before))
+            failed = failed | (self._terminated(step, worlds) != 0)
+        reward = np.where(failed, rules.penalty, reward)
+        if self._reward:
+            others = {"reward": reward, "failed": failed}
+            reward = self._reward(Step(_observed(after), action, _observed(before), others), worlds)
         out_of_time = self._steps[worlds] >= rules.horizon
         status = np.where(failed, TERMINATED, np.where(out_of_time, TRUNCATED, DECIDING))
         paid = rules.paid(worlds, reward, status != DECIDING)
@@ -129,12 +143,23 @@ class Reactor(Simulator):
     def _frame(
         self, worlds: Array, state: Array, status: Array, reward: Array, failed: Array
     ) -> Frame:
-        seen = np.minimum(np.maximum(state, plant.LOWEST[:, None]), plant.HIGHEST[:, None])
-        observation = dict(zip(_OBSERVATION, seen, strict=True))
-        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, reward, observation)
+        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, reward, _observed(state))
         ended = (status != DECIDING).astype(np.int8)
         time = self._steps[worlds] * plant.STEP
         return Frame({AGENT: rows}, worlds, ended, time, {"failed": failed.astype(float)})
+
+
+def _observed(state: Array) -> Values:
+    seen = np.minimum(np.maximum(state, plant.LOWEST[:, None]), plant.HIGHEST[:, None])
+    return dict(zip(_OBSERVATION, seen, strict=True))
+
+
+def _formula(key: str, given: Any, vectorized: bool, *others: str) -> Formula | None:
+    if given is None:
+        return None
+    formula = Formula(key, given, vectorized=vectorized)
+    formula.sources([*_OBSERVATION, *_ACTION, *others])  # refuses a misspelt field now
+    return formula
 
 
 def _rules(name: str, worlds: int, horizon: int | None, dense: bool, differences: bool) -> Rules:
