@@ -12,7 +12,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from simhitch.contract import Array, Choice, Column, InputError, Real, unknown
 from simhitch.core.files import PathLike
@@ -212,10 +212,10 @@ def _read_text(path: Path, most_bytes: int) -> str:
         raise InputError(f"{path} is a workbook; save its sheet as CSV")
     if path.stat().st_size > most_bytes:
         raise InputError(f"{path} is larger than the limit of {most_bytes / 1e6:g} MB")
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(f"{path} is not text that can be read; save it as CSV in UTF-8")
-    return str(text)
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not plain text; save it as CSV in UTF-8")
+    return text
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -143,8 +143,8 @@ def _about(
         "noise": float(noise),
         "options": plain(options),
         "seed": plan.seed,
-        "starts": {"fields": list(plan.start), "digest": _digest(starts)} if starts else None,
         "episodes": episodes,
+        "starts": {"fields": list(plan.start), "digest": _digest(starts)} if starts else None,
         "episodes_per_part": max(1, min(size, _PART_BYTES // _episode_bytes(spec))),
     }
 

@@ -1,0 +1,146 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import simhitch
+from simhitch import InputError, MendWarning
+from simhitch.datasets import import_log
+from tests.comparison import menagerie
+
+TASK = """
+reward = "rules.py:reward"
+terminated = "rules.py:spilt"
+[observation]
+level = { low = 0, high = 2, unit = "m" }
+[action]
+inflow = { low = 0, high = 0.2 }
+"""
+RULES = """
+def reward(level):
+    return -abs(level - 1) - 50 * spilt(level)
+def spilt(level):
+    return level > 2
+"""
+MOMENTS = [datetime(2024, 2, 1, 23, 58) + timedelta(minutes=each) for each in range(4)]
+LEVELS, INFLOWS = [0.5, 0.75, 1.25, 1.5], [0.2, 0.125, 0.1, 0.05]
+
+
+def log(spelling="%Y-%m-%d %H:%M:%S", header="time,level,inflow", moments=MOMENTS):
+    rows = zip(moments, LEVELS, INFLOWS, strict=True)
+    return "\n".join([header, *(f"{at:{spelling}},{level},{flow}" for at, level, flow in rows), ""])
+
+
+@pytest.fixture
+def imported(tmp_path):
+    def run(content, task=TASK):
+        (tmp_path / "task.toml").write_text(task)
+        (tmp_path / "rules.py").write_text(RULES)
+        if isinstance(content, str):
+            (path := tmp_path / "log.csv").write_text(content, encoding="utf-8")
+        else:
+            content.to_parquet(path := tmp_path / "log.parquet")
+        dataset = import_log(path, tmp_path / "task.toml", tmp_path / "data", overwrite=True)
+        return {name: column.tolist() for name, column in dataset.columns().items()}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        log(),
+        log("%Y-%m-%dT%H:%M:%S+01:00", "Timestamp,LEVEL (m),Inflow"),
+        log("%d/%m/%Y %H:%M"),
+        log("%m/%d/%Y %I:%M:%S %p"),
+        log("%Y/%m/%d %H:%M"),
+        log("%d-%b-%y %H:%M:%S.000"),
+        log('"%B %d, %Y %H:%M"'),
+        log("%Y-%m-%d %H:%M CET"),
+        log("%d/%m/%Y,%H:%M", "Date,Time,level,inflow"),
+        log().replace(",0.05\n", ",\n"),  # the last action has no outcome
+        "Tank 4\n\n" + log("%d_%m_%Y %H:%M").replace(",", ";").replace(".", ",").replace("_", "."),
+        "time,level,inflow\n" + "\n".join(log().splitlines()[:0:-1]),  # the newest first
+        "time,level,inflow\n0,0.5,0.2\n60,0.75,0.125\n120,1.25,0.1\n180,1.5,0.05\n",
+        pd.DataFrame({"time": MOMENTS, "level": LEVELS, "inflow": INFLOWS, "tags": [{"a": 1}] * 4}),
+    ],
+)
+def test_a_log_gives_the_same_dataset_however_it_was_saved(imported, content):
+    assert imported(content) == {
+        "episode": [0, 0, 0],
+        "agent": [0, 0, 0],
+        "step": [0, 1, 2],
+        "time": [0, 60, 120],
+        "observation.level": [0.5, 0.75, 1.25],
+        "action.inflow": [0.2, 0.125, 0.1],
+        "reward": [-0.25, -0.25, -0.5],
+        "next_observation.level": [0.75, 1.25, 1.5],
+        "terminated": [False, False, False],
+        "truncated": [False, False, True],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            log().replace("00:01:00", "00:07:00"),
+            r"row 5: a gap from .*00:00:00 to .*00:07:00.* 7 t",
+        ),
+        (log().replace("00:01:00", "00:00:00"), "row 5: the time .* comes twice"),
+        (log().replace("0.75", ""), "row 3: the cell of 'level' is empty"),
+        (log().replace("0.125", "Bad Input"), "row 3: 'inflow' is 'Bad Input'"),
+        (log().replace("23:59:00", "noon"), "row 3: .* is not a date or a time"),
+        (log(header="time,levl,inflow"), "no column 'level'; is 'levl' a misspelling"),
+        (log(header="time,level [cm],inflow"), "must be in m"),
+        (log("%d/%m/%Y", moments=[datetime(2024, 1, n) for n in (1, 2, 3, 4)]), "day or the month"),
+        ("time,level,inflow\n0,1,0\n", "holds no step"),
+        (pd.DataFrame({"time": [0, 1], "level": [1, None], "inflow": 0}), "row 2: the cell of 'le"),
+    ],
+)
+def test_a_fault_is_named_with_its_row_and_nothing_is_written(imported, tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        imported(content)
+    assert not (tmp_path / "data").exists()
+
+
+def test_episodes_end_at_a_label_an_ending_and_the_horizon(imported):
+    levels = [1, 1.1, 1.2, 1.3, 2.5, 0.5, 0.6, 0.7, 0.8]
+    frame = pd.DataFrame({"Batch": [*"aaaaaaabb"], "time": range(9), "level": levels, "inflow": 0})
+    with pytest.warns(MendWarning, match="row 6: 'level' is outside 0 to 2"):
+        steps = imported(frame.to_csv(), "horizon = 3" + TASK)
+    assert steps["observation.level"] == [1, 1.1, 1.2, 1.3, 0.5, 0.7]
+    assert steps["episode"] == [0, 0, 0, 1, 2, 3]
+    assert np.flatnonzero(steps["terminated"]).tolist() == [3]
+    assert np.flatnonzero(steps["truncated"]).tolist() == [2, 4, 5]
+
+
+def test_a_column_called_reward_is_its_rows_action_and_any_other_is_read_after(imported):
+    content = "time,level,inflow,reward,cost\n0,1,0,10,1\n1,1,0,20,2\n2,1,0,,3\n"
+    fields = TASK[TASK.index("[") :]
+    assert imported(content, fields)["reward"] == [10, 20]
+    assert imported(content, 'reward = "-cost"\n' + fields)["reward"] == [-2, -3]
+    with pytest.raises(InputError, match="no column 'reward'"):
+        imported(log(), fields)
+
+
+def test_a_log_without_times_is_taken_with_a_note(imported):
+    with pytest.warns(MendWarning, match="a gap between its rows cannot be noticed"):
+        assert imported("level,inflow\n1,0\n1,0\n1,0\n")["time"] == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*is outside")
+def test_a_log_of_a_simulated_plant_gives_the_recorded_dataset(imported, tmp_path):
+    recorded = simhitch.record(menagerie.Tank, "random", tmp_path / "simulated", episodes=8)
+    steps = pd.read_parquet(recorded.path)
+    ends = steps[steps.terminated | steps.truncated]
+    ends = ends.assign(
+        **{"time": ends.time + 1, "observation.level": ends["next_observation.level"]}
+    )
+    rows = pd.concat([steps, ends])[["episode", "time", "observation.level", "action.inflow"]]
+    task = f"source = '{menagerie.__file__}:Tank'" + TASK[: TASK.index("[")]
+    imported(rows.to_csv(header=["episode", "time", "level", "inflow"], index=False), task)
+    real = simhitch.load_dataset(tmp_path / "data")
+    np.testing.assert_equal(real.to_d4rl(), recorded.to_d4rl())
+    assert real.spec.roles == recorded.spec.roles
