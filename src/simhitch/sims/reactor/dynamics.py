@@ -29,8 +29,13 @@ _CA, _T, _LEVEL, _RISE, _COOLANT, _LEFT, _SPAN, _ROWS = range(8)
 
 
 @_compiled
-def advance(state: Array, coolant: Array, outflow: Array, tolerance: float) -> Array:
-    """The next states, as rows cA, T and h. A tank that runs dry keeps its cA and T."""
+def advance(
+    state: Array, coolant: Array, outflow: Array, tolerance: float, runaway: float
+) -> Array:
+    """The next states, as rows cA, T and h.
+
+    A tank that runs dry keeps its cA and T. One that passes the `runaway` temperature stops there.
+    """
     after = state.copy()
     work = np.empty((_ROWS, len(coolant)))
     reactors = np.empty(len(coolant), np.int64)
@@ -49,7 +54,7 @@ def advance(state: Array, coolant: Array, outflow: Array, tolerance: float) -> A
         _attempt(work, count, tolerance)
         column = 0
         while column < count:
-            if work[_LEFT, column] > 0:
+            if work[_LEFT, column] > 0 and work[_T, column] < runaway:
                 column += 1
                 continue
             after[0, reactors[column]] = work[_CA, column]

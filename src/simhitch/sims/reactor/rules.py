@@ -17,6 +17,8 @@ class Rules(ABC):
     """The reward of a step that fails."""
     tolerance: float
     """Of the integrator."""
+    runaway: float
+    """The temperature at which the integrator gives a reactor up."""
 
     def rounded(self, given: Array) -> Array:
         """A start or an action, as the plant gets it."""
@@ -44,7 +46,8 @@ class Tracking(Rules):
     horizon, which is as much as the worst episode that survives.
     """
 
-    tolerance = 1e-6
+    tolerance = 1e-5
+    runaway = 130.0  # nothing cools from here to the bounds within a step, and the rest is stiff
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
@@ -59,6 +62,7 @@ class Smpl(Rules):
     """SMPL's own: the squared distance from the steady state, as a share of the start's."""
 
     tolerance = 1e-9  # that share magnifies errors when a start is nearly steady
+    runaway = np.inf
     penalty = -1000.0
     _STEADY = STEADY.astype(np.float32)[:, None].astype(float)
 

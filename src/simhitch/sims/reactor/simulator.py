@@ -119,7 +119,8 @@ class Reactor(Simulator):
         worlds, action, rules = actions[AGENT].world, actions[AGENT].values, self._rules
         coolant, outflow = (rules.rounded(action[name]) for name in _ACTION)
         before = self._state.take(worlds, axis=1)
-        self._state[:, worlds] = after = advance(before, coolant, outflow, rules.tolerance)
+        after = advance(before, coolant, outflow, rules.tolerance, rules.runaway)
+        self._state[:, worlds] = after
         self._steps[worlds] += 1
         reward, failed = rules.judge(worlds, before, after)
         if self._terminated:
