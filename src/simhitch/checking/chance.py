@@ -1,0 +1,125 @@
+"""Takes hold of the randomness that an environment may fail to seed.
+
+With that pinned, two episodes can be compared even when the seed is ignored, so that one fault
+does not hide the others.
+"""
+
+import random
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from simhitch.checking.sites import Site
+from simhitch.checking.state import Place, namespaces
+
+GLOBAL = {"numpy.random": np.random, "random": random}
+ENTROPY = "a generator that is made without a seed"
+CONSTRUCTION = "__init__"
+_entropy = random.Random(0)
+OUTSIDE = {**GLOBAL, ENTROPY: _entropy}
+
+_MAKERS = {
+    np.random: ("default_rng", "seed", "RandomState", "SeedSequence", "PCG64", "MT19937"),
+    random: ("seed", "Random"),
+}
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_SYSTEM = random.SystemRandom
+
+
+def generators(places: Iterable[Place]) -> dict[str, Any]:
+    return {
+        place.path: place.value
+        for place in places
+        if isinstance(place.value, _GENERATORS) and not isinstance(place.value, _SYSTEM)
+    }
+
+
+def pin(sources: Mapping[str, Any], seed: int, stirred: str | None) -> None:
+    """Seeds each generator. The global ones get the seed itself, so that a user can replay it."""
+    for name, generator in sources.items():
+        number = seed if name in GLOBAL else zlib.crc32(name.encode(), seed)
+        number ^= 0x5EED if stirred in (name, "*") else 0
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)(number).state
+        else:
+            generator.seed(number)
+
+
+def state_of(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.getstate() if hasattr(generator, "getstate") else generator.get_state()
+
+
+@contextmanager
+def preserved(sources: Mapping[str, Any]) -> Iterator[None]:
+    """Afterwards the generators are as they were."""
+    states = [(generator, state_of(generator)) for generator in sources.values()]
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = state
+            elif hasattr(generator, "setstate"):
+                generator.setstate(state)
+            else:
+                generator.set_state(state)
+
+
+@contextmanager
+def entropy_replaced() -> Iterator[None]:
+    """Generators that are made without a seed draw one from a stream that `pin` fixes."""
+    seed = random.Random.seed
+
+    def seed_from_stream(self: random.Random, a: Any = None, version: int = 2) -> None:
+        seed(self, _entropy.getrandbits(64) if a is None else a, version)
+
+    with (
+        preserved(GLOBAL),
+        replaced(np.random.bit_generator, "randbits", _entropy.getrandbits),
+        replaced(random.Random, "seed", seed_from_stream),
+    ):
+        yield
+
+
+@contextmanager
+def seeds_shifted(instance: Any, shift: int) -> Iterator[set[tuple[Site, int]]]:
+    """Adds `shift` to every seed that a generator is given, and notes where and what it was."""
+    seen: set[tuple[Site, int]] = set()
+
+    def spy_on(maker: Callable[..., Any]) -> Callable[..., Any]:
+        def spy(*arguments: Any, **keywords: Any) -> Any:
+            seed, *rest = *arguments, *keywords.values(), None
+            if not isinstance(seed, int | np.integer):
+                return maker(*arguments, **keywords)
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_globals.get("__name__", "").startswith("gymnasium."):
+                frame = frame.f_back
+            seen.add((Site(frame.f_code.co_filename, frame.f_lineno), int(seed)))
+            return maker(int(seed) + shift, *rest[:-1])
+
+        return spy
+
+    makers = {id(getattr(module, name)) for module, names in _MAKERS.items() for name in names}
+    with ExitStack() as patches:
+        for namespace in (*namespaces(instance), *map(vars, _MAKERS)):
+            for name, value in list(namespace.items()):
+                if id(value) in makers:
+                    patches.callback(namespace.__setitem__, name, value)
+                    namespace[name] = spy_on(value)
+        yield seen
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name, None)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

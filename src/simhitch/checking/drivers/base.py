@@ -1,0 +1,232 @@
+"""What all drivers share, and the driver of single-agent environments."""
+
+import functools
+import inspect
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simhitch.checking.chance import replaced
+from simhitch.checking.episodes import Turn
+from simhitch.checking.sites import Site
+from simhitch.checking.values import brief, is_number, snapshot
+from simhitch.contract import InputError
+from simhitch.core.worlds import NOTHING
+from simhitch.sources.conventions import Resetter, timed_out
+from simhitch.sources.gym import _find_method
+from simhitch.sources.spaces import MASK, space_kind
+
+GYMNASIUM = "Gymnasium"
+PARALLEL = "PettingZoo parallel"
+AEC = "PettingZoo AEC"
+RLLIB = "RLlib"
+CONTRACT = "simhitch contract"
+MULTI_AGENT = (PARALLEL, AEC, RLLIB)
+RAW = (GYMNASIUM, *MULTI_AGENT)
+
+PARTS = ("obs", "reward", "terminated", "truncated", "info")
+_REFUSED = re.compile(r"reset\(\) (got an unexpected keyword argument|missing \d required) .*")
+
+
+@dataclass
+class Habits:
+    """What has been learnt of how the environment must be called. All instances share it."""
+
+    refusal: str | None = None
+    """What `reset` said to a call that the API allows."""
+    takes_options: bool = True
+    takes_seed: bool = True
+    bare: bool = False
+    """Whether its wrappers are taken off, because they choke on what it returns."""
+    whole_actions: bool = False
+    """Whether an action space that is keyed by agent ids really is one agent's."""
+
+
+class Driver(ABC):
+    api: ClassVar[str]
+
+    def __init__(self, env: Any, habits: Habits) -> None:
+        self.inner = getattr(env, "unwrapped", env)
+        """The user's own object."""
+        self.horizon: int | None = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        self.env = self.inner if habits.bare else env
+        self.habits = habits
+        self.used = False
+        self.guessed = False
+        """Whether the latest action rests on a guess, and so may not be legal."""
+
+    @abstractmethod
+    def reset(self, seed: int | None) -> Turn: ...
+
+    @abstractmethod
+    def step(self, action: Any) -> Turn: ...
+
+    @abstractmethod
+    def declared(self, what: str, agent: Any) -> Any:
+        """An agent's "observation" or "action" space as the environment gives it, or None."""
+
+    def space(self, what: str, agent: Any) -> Any:
+        """The space that the agent's values are meant to lie in."""
+        return self.declared(what, agent)
+
+    def pack(self, actions: dict[Any, Any]) -> Any:
+        """What `step` takes, from each acting agent's action."""
+        return actions
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def _call_reset(self, seed: int | None) -> Any:
+        habits = self.habits
+        keywords: dict[str, Any] = {"options": None} if habits.takes_options else {}
+        try:
+            if seed is None:
+                return self.env.reset(**dict.fromkeys(_required(self.env.reset)))
+            if habits.takes_seed:
+                return self.env.reset(seed=seed, **keywords)
+            return Resetter(self.env)(seed, NOTHING)
+        except TypeError as error:
+            refusal = _REFUSED.search(str(error))
+            if not refusal:
+                raise
+            habits.refusal = habits.refusal or refusal[0]
+            if habits.takes_options and "'options'" in refusal[0]:
+                habits.takes_options = False
+            elif habits.takes_seed and "'seed'" in refusal[0]:
+                habits.takes_seed = False
+            elif self.env is not self.inner:
+                habits.bare, self.env = True, self.inner
+            else:
+                raise
+        return self._call_reset(seed)
+
+
+class SingleDriver(Driver):
+    api = GYMNASIUM
+
+    def __init__(self, env: Any, habits: Habits) -> None:
+        super().__init__(env, habits)
+        self._masks = _find_method(env, "action_masks")
+
+    def declared(self, what: str, agent: Any) -> Any:
+        space = getattr(self.env, f"{what}_space", None)
+        if not hasattr(space, "sample"):
+            has = f"no {what}_space" if space is None else f"{brief(space)} as its {what}_space"
+            raise InputError(f"{type(self.inner).__name__} has {has}; set a space in __init__")
+        return space
+
+    def pack(self, actions: dict[Any, Any]) -> Any:
+        return actions[None]
+
+    def reset(self, seed: int | None) -> Turn:
+        result = self._call_reset(seed)
+        if self._is_pair(result):
+            turn = Turn({"obs": result[0], "info": result[1]})
+            turn.misshapen = None if isinstance(result, tuple) else brief(result)
+        elif result is None or self._holds_more(result):
+            turn = Turn(misshapen=brief(result), adaptable=False)
+        else:
+            turn = Turn({"obs": result}, misshapen="the observation alone")
+        return self._read(turn)
+
+    def step(self, action: Any) -> Turn:
+        turn = step_turn(self.env.step(action))
+        parts = turn.parts
+        if turn.misshapen and turn.adaptable:
+            info = parts["info"]
+            if isinstance(info, dict) and info.get("TimeLimit.truncated"):
+                parts["terminated"], parts["truncated"] = False, parts["terminated"]
+            else:
+                turn.cut_off = timed_out(info)
+        if "reward" in parts:
+            turn.rewards[None] = parts["reward"] = snapshot(parts["reward"])
+        turn.terminated = [None] if is_set(parts.get("terminated")) else []
+        turn.truncated = [None] if is_set(parts.get("truncated")) else []
+        turn.over = turn.over or bool(turn.terminated or turn.truncated)
+        return self._read(turn)
+
+    def _read(self, turn: Turn) -> Turn:
+        if "obs" in turn.parts:
+            turn.handed = turn.parts["obs"]
+            turn.observations[None] = turn.parts["obs"] = snapshot(turn.handed)
+        if not turn.over:
+            own = mask_in(turn.parts.get("obs"), turn.parts.get("info"))
+            turn.acting[None] = self._masks() if self._masks else own
+        return turn
+
+    def _is_pair(self, result: Any) -> bool:
+        """Whether it is (observation, info), and not an observation that has two parts."""
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            return False
+        first, second = result
+        space = self.declared("observation", None)
+        if space_kind(space) == "Tuple" and len(space.spaces) == 2:
+            return isinstance(first, tuple) and space_kind(space.spaces[0]) != "Tuple"
+        is_data = is_number(second) or isinstance(second, np.ndarray)
+        return not (is_data or (type(first) is type(second) and not isinstance(first, dict)))
+
+    def _holds_more(self, result: Any) -> bool:
+        """Whether it is a tuple with an info somewhere, as `step` returns."""
+        is_declared = space_kind(self.declared("observation", None)) == "Tuple"
+        has_info = isinstance(result, tuple) and any(isinstance(each, dict) for each in result)
+        return has_info and not is_declared
+
+
+def step_turn(result: Any) -> Turn:
+    """Names the values that `step` returned. Old gym's `done` stands as terminated."""
+    if isinstance(result, tuple | list) and len(result) == 5:
+        return Turn(dict(zip(PARTS, result, strict=True)))
+    if isinstance(result, tuple | list) and len(result) == 4:
+        names = ("obs", "reward", "terminated", "info")
+        return Turn(dict(zip(names, result, strict=True)), misshapen="four values")
+    if isinstance(result, tuple) and len(result) >= 3:
+        parts = dict(zip(PARTS[:3] if len(result) == 3 else PARTS[:4], result, strict=False))
+        return Turn(parts, misshapen=f"{len(result)} values", adaptable=False)
+    return Turn(misshapen=brief(result), adaptable=False, over=True)
+
+
+def is_set(flag: Any) -> bool:
+    if flag is False or flag is True:
+        return flag
+    values = list(flag.values()) if isinstance(flag, Mapping) else flag
+    return bool(np.size(values) and np.all(values))
+
+
+def mask_in(observation: Any, info: Any) -> Any:
+    for holder in (observation, info):
+        if isinstance(holder, dict) and MASK in holder:
+            return holder[MASK]
+    return None
+
+
+@contextmanager
+def resets_noted(cls: type, calls: list[tuple[Any, Site]]) -> Iterator[None]:
+    """Each call of the class's `reset` adds the instance and the caller's line to `calls`."""
+    owner = next(each for each in cls.__mro__ if "reset" in vars(each) or each is object)
+    original = vars(owner).get("reset")
+    if not inspect.isfunction(original):
+        yield
+        return
+
+    @functools.wraps(original)
+    def reset(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        caller = sys._getframe(1)
+        calls.append((self, Site(caller.f_code.co_filename, caller.f_lineno)))
+        return original(self, *arguments, **keywords)
+
+    reset.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+    with replaced(owner, "reset", reset):
+        yield
+
+
+def _required(reset: Any) -> list[str]:
+    """Those of seed and options that have no default."""
+    parameters = inspect.signature(reset).parameters.values()
+    return [p.name for p in parameters if p.name in ("seed", "options") and p.default is p.empty]

@@ -1,0 +1,142 @@
+"""One run of every rule on one environment. This is what the child process does."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from simhitch.checking import chance, survey
+from simhitch.checking.episodes import Episode
+from simhitch.checking.findings import Finding, Report
+from simhitch.checking.guard import Guard
+from simhitch.checking.job import Job
+from simhitch.checking.lab import Lab, NotTriedError
+from simhitch.checking.rule import Rule, all_rules
+from simhitch.contract import SimhitchError
+from simhitch.core.loading import describe
+
+_OPENING_SHARE = 0.04
+_SURVEY_SHARE = 0.4
+_EXPERIMENT_SHARE = 0.45
+
+
+class Progress(NamedTuple):
+    """The report so far, so that nothing is lost if the process dies."""
+
+    report: Report
+    experiment: str | None
+    """The kind of the rule whose experiment is under way."""
+
+
+def examine(job: Job, pulse: Any, tell: Callable[[Progress], None]) -> Report:
+    guard = Guard(job.timeout, pulse)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(guard.installed())
+        cleanup.enter_context(chance.entropy_replaced())
+        return _Examination(Lab(job, guard, cleanup), tell).run()
+
+
+def identity(finding: Finding) -> tuple[str, str]:
+    """Findings that differ only in the element, the agent or the episode have one cause."""
+    return finding.kind, re.sub(r"\[[\d, ]+\]$", "", finding.where)
+
+
+class _Examination:
+    def __init__(self, lab: Lab, tell: Callable[[Progress], None]) -> None:
+        self._lab = lab
+        self._tell = tell
+        self._rules = [
+            rule(lab)
+            for rule in all_rules().values()
+            if lab.api in rule.apis and (rule.severity == "error" or not lab.job.for_training)
+        ]
+        self._findings: dict[tuple[str, str], Finding] = {}
+        self._on_used_instance: set[tuple[str, str]] = set()
+        self._tried: list[str] = []
+        self._not_tried: dict[str, str] = {}
+        self._experiment: str | None = None
+
+    def run(self) -> Report:
+        lab = self._lab
+        self._tell(self._progress())
+        self._watch(survey.opening, _OPENING_SHARE)
+        self._not_tried.clear()  # the survey goes on where the opening had to stop
+        for rule in self._rules:
+            with self._attempt(rule.kind):
+                self._add(rule.review())
+        self._watch(survey.survey, _SURVEY_SHARE)
+        experimenters = sorted((each for each in self._rules if each.tries), key=lambda r: r.order)
+        for rule in experimenters:
+            renewing = lab.renewing
+            self._try(rule, 1 if rule is experimenters[-1] else _EXPERIMENT_SHARE)
+            if lab.renewing and not renewing:
+                self._survey_again()
+        return self._progress().report
+
+    def _watch(self, episodes: Callable[[Lab], Iterator[Episode]], share: float) -> None:
+        self._lab.allot(share)
+        with self._attempt("the survey of episodes"):
+            for episode in episodes(self._lab):
+                known = set(self._findings)
+                for rule in self._rules:
+                    with self._attempt(rule.kind):
+                        self._add(rule.watch(episode))
+                if episode.used:
+                    self._on_used_instance |= self._findings.keys() - known
+                episode.forget_originals()
+
+    def _try(self, rule: Rule, share: float) -> None:
+        if rule.kind in self._lab.job.skipped:
+            self._not_tried[rule.kind] = "its experiment ended the process"
+            return
+        self._experiment = rule.kind
+        self._tell(self._progress())
+        self._lab.allot(share)
+        with self._attempt(rule.kind):
+            if not any(episode.turns for episode in self._lab.episodes):
+                raise NotTriedError("no episode could be begun")
+            self._add(rule.experiment())
+            self._tried.append(f"{rule.kind}: {rule.tries}")
+        self._experiment = None
+
+    def _survey_again(self) -> None:
+        """What was seen on a used instance may have been a leak's doing, or been hidden by it."""
+        for key in self._on_used_instance:
+            del self._findings[key]
+        self._lab.episodes = [each for each in self._lab.episodes if not each.used]
+        self._tell(self._progress())
+        self._watch(survey.survey, _SURVEY_SHARE)
+
+    @contextmanager
+    def _attempt(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except NotTriedError as reason:
+            self._not_tried[what] = str(reason)
+        except Exception as error:
+            if isinstance(error, SimhitchError) and not self._lab.episodes:
+                raise
+            self._not_tried[what] = f"it stopped at {describe(error)}"
+
+    def _add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            known = self._findings.get(identity(finding))
+            if known is None or (known.mended and not finding.mended):
+                self._findings[identity(finding)] = finding
+                self._tell(self._progress())
+
+    def _progress(self) -> Progress:
+        lab = self._lab
+        names = dict.fromkeys(episode.trial.policy.name.split(" #")[0] for episode in lab.episodes)
+        ended = sum(episode.ended for episode in lab.episodes)
+        surveyed = f"{len(lab.episodes)} episodes, {ended} to their end: {', '.join(names)} actions"
+        report = Report(
+            lab.job.name,
+            lab.api,
+            tuple(self._findings.values()),
+            (surveyed, *self._tried),
+            dict(self._not_tried),
+            lab.resets,
+            lab.steps,
+        )
+        return Progress(report, self._experiment)

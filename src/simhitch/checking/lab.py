@@ -1,0 +1,237 @@
+"""What experiments work with: instances, episodes that can be played again, and a time budget."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from simhitch.checking import chance, state
+from simhitch.checking.drivers.base import CONTRACT, resets_noted
+from simhitch.checking.episodes import Episode, Trial, turn_difference
+from simhitch.checking.guard import Call, CallFailedError, Guard
+from simhitch.checking.job import Job
+from simhitch.checking.runs import Instance, Run
+from simhitch.checking.sites import Site
+from simhitch.checking.subject import Subject
+from simhitch.contract import InputError, SimhitchError
+
+
+class NotTriedError(Exception):
+    """An experiment cannot be made, or cannot be finished. The message says why."""
+
+
+class Divergence(NamedTuple):
+    """Where an episode that was played again first came out differently."""
+
+    episode: Episode
+    step: int
+    what: str
+    failed: bool = False
+    """Whether the difference is that one of the two crashed."""
+
+
+class Lab:
+    def __init__(self, job: Job, guard: Guard, cleanup: ExitStack) -> None:
+        self.job = job
+        self.guard = guard
+        self.library = job.library
+        self.opening: list[Episode] = []
+        """The first episodes, played in a row on the first instance."""
+        self.episodes: list[Episode] = []
+        """The survey's episodes, the opening included."""
+        self.renewing = False
+        """Set it to give every episode a fresh instance."""
+        self.steps = self.resets = 0
+        self._hangs = list(job.fatal)
+        self._resets: list[tuple[Any, Site]] = []
+        self._making = 0.0
+        self._main: Instance | None = None
+        self._end = self._stage_end = math.inf
+        self.subject = self.setting_up("load", lambda: Subject(job.source, job.options))
+        cleanup.callback(self._retire)
+        first = self.main
+        self.api, self.inner = first.driver.api, first.inner
+        self.is_singleton = False
+        """Whether the factory gives the same object every time."""
+        self.shared_at_first = state.fingerprints(state.shared(self.inner))
+        if self.api != CONTRACT:
+            cleanup.enter_context(resets_noted(type(self.inner), self._resets))
+        self._end = time.monotonic() + job.budget
+
+    # Time
+
+    @property
+    def time_left(self) -> float:
+        return self._end + self.guard.waited - time.monotonic()
+
+    @property
+    def in_time(self) -> bool:
+        return time.monotonic() < self._stage_end + self.guard.waited
+
+    def allot(self, share: float) -> None:
+        """What follows may take this share of the time that is left."""
+        self._stage_end = time.monotonic() + share * self.time_left - self.guard.waited
+
+    def require_time(self, seconds: float = 0) -> None:
+        if not self.in_time or self.time_left < seconds:
+            raise NotTriedError("the time budget ran out before it was finished; raise --budget")
+
+    # Instances
+
+    @property
+    def main(self) -> Instance:
+        """The instance that most episodes are played on. It is replaced after a failure."""
+        latest = self._main and self._main.latest
+        if latest and (self.renewing or latest.failure) and not self.subject.is_unique:
+            self._retire()
+        if self._main is None:
+            self._main = self._open()
+        return self._main
+
+    @contextmanager
+    def fresh(self, stirred: str | None = None) -> Iterator[Instance]:
+        """A new instance, beside the main one if the two can live together."""
+        if self.subject.is_unique:
+            raise NotTriedError("the instance cannot be copied; pass its class or a factory")
+        self.require_time(self._making)
+        if self.subject.outside:
+            self._retire()
+        try:
+            instance = self._open(stirred)
+        except SimhitchError as error:
+            raise NotTriedError(f"a second instance cannot be made: {error}") from error
+        if self._main and instance.inner is self._main.inner is not None:
+            self.is_singleton = True
+            raise NotTriedError("the factory gives the same instance every time")
+        try:
+            yield instance
+        finally:
+            self._close(instance)
+
+    def discard_main(self) -> None:
+        if not self.subject.is_unique:
+            self._retire()
+
+    def setting_up(self, what: str, function: Any) -> Any:
+        """A guarded call without which nothing can be checked."""
+        try:
+            return self.guard.call(Call(what), function)
+        except CallFailedError as error:
+            if isinstance(error.__cause__, SimhitchError):
+                raise error.__cause__ from None
+            raise InputError(f"cannot {what} {self.job.name}: it {error.failure.cause}") from error
+
+    def _open(self, stirred: str | None = None) -> Instance:
+        began = time.monotonic()
+        shared = chance.generators(state.shared(getattr(self, "inner", None)))
+        chance.pin(chance.OUTSIDE | shared, 0, stirred and stirred.replace(chance.CONSTRUCTION, "*"))
+        driver = self.setting_up("make", self.subject.open)
+        self._making = time.monotonic() - began if self.resets else 0.0
+        instance = Instance(driver, self.guard, self.subject.horizon, self.job.for_training)
+        instance.resets = self._resets
+        return instance
+
+    def _retire(self) -> None:
+        if self._main and not self.subject.is_unique:
+            self._close(self._main)
+        self._main = None
+
+    def _close(self, instance: Instance) -> None:
+        with suppress(CallFailedError):
+            self.guard.call(Call("close", doubtful=True), instance.driver.close)
+
+    # Episodes
+
+    def begin(self, trial: Trial, on: Instance | None = None, **how: bool) -> Run:
+        """Resets an instance. The episode stops short of where one like it has hung."""
+        self.require_time()
+        for call in self._hangs:
+            if call.step == 0 and call.seed == trial.seed:
+                trial = trial._replace(seed=trial.seed + 1_000_003)
+            elif call.step and call.policy == trial.policy.name:
+                trial = trial._replace(steps=min(trial.steps, call.step - 1))
+        self.resets += 1
+        return self._noted(Run(on or self.main, trial, **how))
+
+    def advance(self, run: Run) -> bool:
+        """Takes a step, unless the episode or the time is over."""
+        if not run.going or not (self.in_time or (run.episode.steps < 2 and self.time_left > 0)):
+            return False
+        self.steps += 1
+        run.advance()
+        return not self._noted(run).episode.failure
+
+    def play(self, trial: Trial, on: Instance | None = None, **how: bool) -> Episode:
+        run = self.begin(trial, on, **how)
+        while self.advance(run):
+            pass
+        return run.episode
+
+    def replay(self, episode: Episode, on: Instance | None = None, **changes: Any) -> Divergence | None:
+        """Plays an episode again, with changes to its trial, up to the first difference."""
+        run = self.begin(episode.trial._replace(**{"steps": episode.steps} | changes), on)
+        while not (found := divergence(episode, run)) and self.advance(run):
+            pass
+        found = found or divergence(episode, run)
+        if not found and run.going:
+            self.require_time()
+        return found
+
+    def replay_opening(self, stirred: str | None = None) -> Divergence | None:
+        """Plays the opening again on a new instance, so that leaks between episodes recur too."""
+        for stretch in _stretches(self.opening):
+            with self.fresh(stirred if stirred in ("*", chance.CONSTRUCTION) else None) as instance:
+                for episode in stretch:
+                    if found := self.replay(episode, instance, stirred=stirred):
+                        return found
+        return None
+
+    @cached_property
+    def unrepeatable(self) -> Divergence | None:
+        """What differs from run to run even when all randomness within reach is pinned."""
+        return self.replay_opening()
+
+    @cached_property
+    def unseeded(self) -> Divergence | None:
+        """What depends on randomness that the seed does not fix."""
+        return self.unrepeatable or self.replay_opening("*")
+
+    def require_repeatable(self) -> None:
+        if self.unrepeatable:
+            raise NotTriedError("no episode can be played twice alike, so none can be compared")
+
+    def shared_changes(self) -> list[str]:
+        """What all instances share and has changed since the first was made."""
+        return state.changed(self.shared_at_first, state.fingerprints(state.shared(self.inner)))
+
+    def _noted(self, run: Run) -> Run:
+        episode = run.episode
+        if episode.failure and episode.failure.hung and not episode.doubtful:
+            trial = episode.trial
+            self._hangs.append(Call("", False, trial.seed, episode.steps, trial.policy.name))
+        return run
+
+
+def divergence(reference: Episode, run: Run) -> Divergence | None:
+    """How the latest call of a run differs from the same call of an earlier episode."""
+    episode, step = run.episode, run.episode.steps
+    failures = episode.failure, reference.failure if step == reference.steps else None
+    if any(each and each.hung for each in failures) or step > reference.steps:
+        return None
+    if any(failures):
+        what = f"whether {(failures[0] or failures[1] or [''])[0]}() raises"
+        return None if all(failures) else Divergence(episode, step, what, failed=True)
+    differing = turn_difference(reference.turns[step], run.last)
+    return Divergence(episode, step, differing) if differing else None
+
+
+def _stretches(episodes: Iterable[Episode]) -> list[list[Episode]]:
+    """The episodes, grouped by the instance that played them."""
+    stretches: list[list[Episode]] = []
+    for episode in episodes:
+        if not (stretches and episode.used):
+            stretches.append([])
+        stretches[-1].append(episode)
+    return stretches

@@ -1,0 +1,140 @@
+"""Looks inside an environment: at what one instance holds, and at what all instances share."""
+
+import inspect
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from logging import Logger
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from simhitch.checking.sites import methods, own_classes
+from simhitch.checking.values import SCALARS, step_to
+
+_MOST_PLACES = 3000
+_MOST_ENTRIES = 100
+_DEEPEST = 5
+_CODE = (type, ModuleType, FunctionType)
+_OPAQUE = (*SCALARS, *_CODE, MethodType, Logger)
+
+
+class Place(NamedTuple):
+    path: str
+    value: Any
+    holder: Any = None
+    key: Any = None
+
+    def add(self, amount: Any) -> None:
+        self.holder[self.key] += amount
+
+
+def held(instance: Any) -> Iterator[Place]:
+    """What an instance holds, nearest first."""
+    return _walk([Place("self", instance)], ())
+
+
+def shared(instance: Any) -> Iterator[Place]:
+    """What its classes, their default arguments and closures, and their modules hold."""
+    roots = [
+        Place(f"{cls.__name__}.{name}", value)
+        for cls in own_classes(instance)
+        for name, value in vars(cls).items()
+        if not name.startswith(("__", "_abc_"))
+    ]
+    for _, function in methods(instance):
+        for name, parameter in inspect.signature(function).parameters.items():
+            roots.append(Place(f"{function.__qualname__}({name}=...)", parameter.default))
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        roots += [Place(name, cell.cell_contents) for name, cell in cells if _is_set(cell)]
+    for namespace in namespaces(instance):
+        roots += [Place(name, value) for name, value in namespace.items() if name[:2] != "__"]
+    return _walk(roots, (type(instance),))
+
+
+def namespaces(instance: Any) -> list[dict[str, Any]]:
+    """The globals of its methods, and of the neighbouring modules that those import from."""
+    found = {id(each.__globals__): each.__globals__ for _, each in methods(instance)}
+    for namespace in list(found.values()):
+        folder = os.path.dirname(namespace.get("__file__", ""))
+        for value in list(namespace.values()):
+            module = inspect.getmodule(value) if isinstance(value, _CODE) else None
+            if folder and os.path.dirname(getattr(module, "__file__", None) or "") == folder:
+                found[id(vars(module))] = vars(module)
+    return list(found.values())
+
+
+def quantities(instance: Any) -> dict[str, Place]:
+    """The numbers that an instance holds and that can be changed."""
+    return {
+        place.path: place
+        for place in held(instance)
+        if isinstance(place.value, int | float | np.number)
+        and not isinstance(place.value, bool)
+        and isinstance(place.holder, dict | list | np.ndarray)
+    }
+
+
+def fingerprints(places: Iterable[Place]) -> dict[str, Any]:
+    """For each place, something that changes when its content does."""
+    prints: dict[str, Any] = {}
+    for path, value, *_ in places:
+        if isinstance(value, np.ndarray):
+            prints[path] = hash(value.flat[:100_000].tobytes())
+        elif isinstance(value, dict | list | set | deque):
+            prints[path] = len(value)
+        elif isinstance(value, SCALARS):
+            prints[path] = repr(value)
+    return prints
+
+
+def changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """The paths that differ, leaving out those that lie inside another."""
+    paths: list[str] = []
+    for path in before | after:
+        inside = any(path.startswith((f"{each}.", f"{each}[")) for each in paths)
+        if not inside and before.get(path) != after.get(path):
+            paths.append(path)
+    return paths
+
+
+def _is_set(cell: Any) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True
+
+
+def _walk(roots: list[Place], closed: tuple[type, ...]) -> Iterator[Place]:
+    queue, visited = deque((root, 0) for root in roots), set()
+    for _ in range(_MOST_PLACES):
+        if not queue:
+            return
+        place, depth = queue.popleft()
+        if isinstance(place.value, _OPAQUE):
+            yield place
+        elif id(place.value) not in visited:
+            visited.add(id(place.value))
+            yield place
+            if depth < _DEEPEST and not isinstance(place.value, closed):
+                queue.extend((child, depth + 1) for child in _children(place.path, place.value))
+
+
+def _children(path: str, value: Any) -> Iterable[Place]:
+    if isinstance(value, np.ndarray):
+        value = value if value.ndim == 1 and len(value) <= 16 else ()
+    if isinstance(value, dict):
+        entries = islice(value.items(), _MOST_ENTRIES)
+        return [Place(f"{path}[{key!r}]", each, value, key) for key, each in entries]
+    if isinstance(value, list | tuple | deque | np.ndarray):
+        entries = islice(enumerate(value), _MOST_ENTRIES)
+        return [Place(f"{path}[{key}]", each, value, key) for key, each in entries]
+    holder = getattr(value, "__dict__", None)
+    if not isinstance(holder, dict):
+        return ()
+    names = holder.keys() & {"_np_random", "spaces"} if isinstance(value, Space) else list(holder)
+    return [Place(path + step_to(name), holder[name], holder, name) for name in names]
