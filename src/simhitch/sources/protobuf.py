@@ -30,8 +30,8 @@ def decoding(
     if alternatives and MASK in decoder.counts:
         decoder = MessageDecoder(message, {**(lengths or {}), MASK: alternatives})
     if decoder.left_out:
-        note = f"{decoder.name}: {', '.join(decoder.left_out)} cannot be observed as numbers"
-        warnings.warn(f"{note}, and so are left out", MendWarning, stacklevel=1)
+        note = f"left out, as not a fixed amount of numbers: {', '.join(decoder.left_out)}"
+        warnings.warn(f"{decoder.name}: {note}", MendWarning, stacklevel=1)
     return _Decoding(env, decoder)
 
 
