@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -101,7 +102,7 @@ class Cluster:
         so it must do the same each time.
         """
         task = ray.remote(_task()).options(max_retries=RETRIES, runtime_env=self.runtime_env)
-        parcels = (vars(self.parcel((function, item))) for item in items)
+        parcels = (vars(self.parcel(partial(function, item))) for item in items)
         running: deque[Any] = deque()
         try:
             while True:
@@ -150,21 +151,21 @@ def _task() -> Callable[[dict[str, Any]], tuple[Any, Any]]:
 
         worker = f"the Ray worker on {socket.gethostname()}"
         try:
-            import simhitch.running.cluster.tasks
+            import simhitch
+            from simhitch.running.cluster.tasks import Parcel, attempt
         except ModuleNotFoundError as error:
             return None, f"{worker} lacks the package {error.name!r}; install it on every node"
         if simhitch.__version__ != version:
             return None, f"{worker} has simhitch {simhitch.__version__}, but this is {version}"
-        return simhitch.running.cluster.tasks.run(parcel)
+        return attempt(lambda: Parcel(**parcel).open()())
 
     return task
 
 
-def run(parcel: dict[str, Any]) -> tuple[Any, Any]:
-    """On a worker: the outcome, or else the error."""
+def attempt(work: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    """On a worker: the outcome, or else an error for the driver to raise."""
     try:
-        function, item = Parcel(**parcel).open()
-        return function(item), None
+        return work(), None
     except Exception as error:
         return None, _explained(error)
 

@@ -1,0 +1,1 @@
+"""Simulators as RLlib environments, on its new API stack."""

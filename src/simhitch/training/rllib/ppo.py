@@ -1,0 +1,189 @@
+"""RLlib's PPO, with one module for each role."""
+
+import logging
+import math
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.wrappers.utils import RunningMeanStd
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+
+from simhitch.contract import InputError
+from simhitch.policy.policy import RolePolicy
+from simhitch.running.rollout import Ended
+from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
+from simhitch.training.rllib.crew import hired
+from simhitch.training.rllib.module import RoleModule
+from simhitch.training.rllib.runner import Experience, Order, module_ids
+from simhitch.training.scaling import CLIP, Scaler, warm_up
+from simhitch.training.settings import Settings
+
+_FIGURES = ("policy_loss", "vf_loss", "vf_explained_var", "entropy")
+_SMALL_NETWORK = 200_000  # parameters; below this, more threads only get in each other's way
+
+
+class RllibLearner(Learner):
+    def __init__(self, job: Job) -> None:
+        if job.settings.algo != "ppo":
+            raise InputError(
+                f"--with rllib trains with ppo, not {job.settings.algo}; use --algo ppo, or give"
+                " simhitch.rllib.configure the config of any of RLlib's algorithms"
+            )
+        self._settings = job.settings
+        with job.open() as simulator:
+            warmup = warm_up(simulator, job)
+        self._lesson = Lesson(warmup.steps)
+        self._count(each for progress in warmup.experience for each in progress.ended)
+        with ExitStack() as held:
+            _quieten(held)
+            torch.manual_seed(job.seed)
+            np.random.seed(job.seed)  # which RLlib shuffles with
+            config = _config(job)
+            self._learner = config.learner_class(config=config, module_spec=config.rl_module_spec)
+            self._learner.build()
+            self._students = {
+                role: _Student(self._learner, module, job.settings, warmup.scalers[role])
+                for role, module in module_ids(job.spec.roles).items()
+            }
+            if job.state is not None:
+                for role, student in self._students.items():
+                    student.restore(part(role, job.state))
+            if max(each.size for each in self._students.values()) < _SMALL_NETWORK:
+                held.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
+            self._crew = held.enter_context(hired(job, config))
+            self._held = held.pop_all()
+
+    def learn(self, steps_done: int) -> Lesson:
+        lesson, settings = self._lesson, self._settings
+        order = Order(
+            self._crew.job,
+            steps_done,
+            wanted=settings.rollout,
+            most=settings.steps - steps_done - lesson.steps,
+            weights=self._learner.module.get_state(),
+            codecs={role: each.scaler.codec() for role, each in self._students.items()},
+        )
+        harvests, lost = self._crew.fill(order)
+        lesson.steps += sum(each.steps for each in harvests)
+        lesson.lost += lost
+        self._count(ended for each in harvests for ended in each.ended)
+        for role, student in self._students.items():
+            if experience := [
+                each.experience[role] for each in harvests if role in each.experience
+            ]:
+                figures = student.study(experience, steps_done / settings.steps)
+                lesson.log |= {f"{role}/{name}": value for name, value in figures.items()}
+        self._lesson = Lesson()
+        return lesson
+
+    def policies(self) -> dict[str, RolePolicy]:
+        return {role: student.policy() for role, student in self._students.items()}
+
+    def state(self) -> State:
+        parts = [prefixed(role, student.state()) for role, student in self._students.items()]
+        return {name: array for each in parts for name, array in each.items()}
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _count(self, ended: Iterable[Ended]) -> None:
+        for each in ended:
+            self._lesson.returns += each.returns[~each.lost].tolist()
+            self._lesson.lost += int(each.lost.sum())
+
+
+class _Student:
+    """One role's module in the learner. It is updated by itself, so that a role which seldom
+    decides is not overfitted to fill the minibatches of one that often does.
+    """
+
+    def __init__(self, learner: Any, module_id: str, settings: Settings, scaler: Scaler) -> None:
+        self.scaler = scaler
+        self._learner, self._id, self._settings = learner, module_id, settings
+        self._module = learner.module[module_id]
+        self._optimizer = learner.get_optimizer(module_id)
+        self._returns = RunningMeanStd(epsilon=0)  # type: ignore[no-untyped-call]
+        self.size = sum(each.numel() for each in self._module.parameters())
+
+    def study(self, experience: list[Experience], progress: float) -> dict[str, float]:
+        settings, codec, returns = self._settings, self.scaler.codec(), self._returns
+        for each in experience:
+            self.scaler.observe(each.observed)
+            if settings.learn_scaling:
+                returns.update(each.returns(settings.gamma))  # type: ignore[no-untyped-call]
+        scale = math.sqrt(returns.var + returns.mean**2) or 1
+        episodes = [one for each in experience for one in each.episodes(self._id, codec, scale)]
+        rows = sum(len(each) + 1 for each in episodes)  # RLlib adds one for the last value
+        for group in self._optimizer.param_groups:
+            group["lr"] = settings.learning_rate * (1 - progress)
+        results = self._learner.update(
+            episodes=episodes,
+            num_epochs=settings.epochs,
+            minibatch_size=min(max(rows // settings.minibatches, 64), rows),
+            shuffle_batch_per_epoch=True,
+        )
+        return {name: float(results[self._id][name]) for name in _FIGURES}
+
+    def policy(self) -> RolePolicy:
+        scaling = self.scaler.codec().scaling
+        return RolePolicy(self._module.role, scaling, CLIP, self._module.network())
+
+    def state(self) -> State:
+        moments, returns = self._optimizer.state_dict()["state"], self._returns
+        tensors = prefixed("module", self._module.state_dict())
+        for index, each in moments.items():
+            tensors |= prefixed(f"optimizer/{index}", each)
+        return {
+            **{name: np.array(torch.as_tensor(each).numpy()) for name, each in tensors.items()},
+            **prefixed("scaler", self.scaler.state()),
+            "returns": np.array([returns.count, returns.mean, returns.var]),
+        }
+
+    def restore(self, state: State) -> None:
+        self.scaler.restore(part("scaler", state))
+        self._returns.count, self._returns.mean, self._returns.var = state["returns"]
+        self._module.set_state(part("module", state))
+        saved = self._optimizer.state_dict()
+        for path, array in part("optimizer", state).items():
+            index, key = path.split("/")
+            saved["state"].setdefault(int(index), {})[key] = torch.tensor(array)
+        self._optimizer.load_state_dict(saved)
+
+
+def _config(job: Job) -> Any:
+    settings = job.settings
+    modules = {
+        module: RoleModule.spec(job.spec.roles[role], settings)
+        for role, module in module_ids(job.spec.roles).items()
+    }
+    return (
+        PPOConfig()
+        .env_runners(num_env_runners=0)
+        .multi_agent(policies=set(modules), policy_mapping_fn=lambda module, *_, **__: module)
+        .rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
+        .fault_tolerance(delay_between_env_runner_restarts_s=0)
+        .training(
+            lr=settings.learning_rate,
+            gamma=settings.gamma,
+            lambda_=settings.gae_lambda,
+            clip_param=settings.clip_range,
+            entropy_coeff=settings.entropy,
+            # As in the PPO that the same settings drive in Stable-Baselines3.
+            use_kl_loss=False,
+            vf_loss_coeff=0.5,
+            vf_clip_param=math.inf,
+            grad_clip=0.5,
+        )
+    )
+
+
+def _quieten(held: ExitStack) -> None:
+    """RLlib's notices are about its own API, which the user of `train` never sees."""
+    logger = logging.getLogger("ray")
+    held.callback(logger.setLevel, logger.level)
+    logger.setLevel(logging.ERROR)
