@@ -8,6 +8,13 @@ import numpy as np
 from simhitch.contract import Choice, Field, Role, Set, Spec
 from simhitch.core.codec import width
 
+JOINT_POLICY = (
+    "It looks like a joint policy, with inputs and outputs for a fixed number of agents, so it"
+    ' cannot run with another number. With agents="rows" one policy is shared by all agents and'
+    " runs with any number: simhitch train SOURCE --set agents=rows --out DIR, then simhitch"
+    " compare SOURCE DIR/policy.safetensors --set agents=rows"
+)
+
 
 def explain_misfit(trained: Mapping[str, Role], spec: Spec) -> str | None:
     """None if it fits. An observation's bounds may differ: the policy has its own scaling."""
@@ -27,12 +34,7 @@ def explain_misfit(trained: Mapping[str, Role], spec: Spec) -> str | None:
     if spec.agent_count == 1 == len(trained) and _scaled_up(
         *trained.values(), *spec.roles.values()
     ):
-        message += (
-            ". It looks like a joint policy, with inputs and outputs for a fixed number of agents,"
-            ' so it cannot run with another number. With agents="rows" one policy is shared by'
-            " all agents and runs with any number: simhitch train SOURCE --set agents=rows"
-            " --out DIR, then simhitch compare SOURCE DIR/policy.safetensors --set agents=rows"
-        )
+        message += f". {JOINT_POLICY}"
     return message
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from simhitch.contract import Array, Set, Values
+from simhitch.contract import Array, InputError, Set, Values
 from simhitch.core.codec import ObservationCodec
 
 ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
@@ -61,6 +61,8 @@ class Network:
         x = codec.encode_field(name, observation).astype(np.float32)
         declared = codec.fields[name]
         if name not in self.branches:
+            if isinstance(declared, Set):
+                x = _in_slots(name, x, declared.most)
             return x.reshape(len(x), -1)
         if not isinstance(declared, Set):
             images = x.reshape(-1, *declared.shape)
@@ -76,6 +78,13 @@ class Network:
 def has_channels_first(shape: tuple[int, ...]) -> bool:
     """Whether an image's first axis is its shortest."""
     return shape[0] < min(shape[1:])
+
+
+def _in_slots(name: str, slots: Array, most: int) -> Array:
+    """A network that does not pool over a Set has inputs for exactly `most` records."""
+    if slots[:, most:].any():
+        raise InputError(f"this policy does not pool over {name!r}; it takes {most} records at most")
+    return np.pad(slots[:, :most], ((0, 0), (0, max(most - slots.shape[1], 0)), (0, 0)))
 
 
 def _through(layers: Sequence[Layer], x: Array) -> Array:

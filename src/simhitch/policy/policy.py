@@ -65,7 +65,7 @@ class Policy:
         fields, a flat array if the observation was one, or what the original environment takes.
         `allowed` is a mask over the alternatives of the Choice actions.
         """
-        policy = self._policy(role)
+        policy = self.of(role)
         given = from_natural(policy.role.observation, observation)
         if _MASK not in policy.role.observation:
             inside = given.pop(_MASK, None)
@@ -95,9 +95,10 @@ class Policy:
             raise InputError(misfit)
         return _PolicyController(policies)
 
-    def _policy(self, role: str | None) -> RolePolicy:
+    def of(self, role: str | None) -> RolePolicy:
+        """One role's policy. None stands for the only one."""
         if role is None and len(self.roles) > 1:
-            raise InputError(f"say which role is acting: role= one of {', '.join(self.roles)}")
+            raise InputError(f"say which role is meant: one of {', '.join(self.roles)}")
         if role is not None and role not in self.roles:
             raise unknown("role", role, self.roles)
         return self.roles[role or next(iter(self.roles))]
