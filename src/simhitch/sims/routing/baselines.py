@@ -12,6 +12,7 @@ from simhitch.sims.routing.kernel.routes import Routes
 
 _PROCESS = 0
 _REMEMBERED_PATHS = 100_000
+_TIE_BREAK = 1e-9
 
 
 class ShortestPath(Controller):
@@ -107,10 +108,12 @@ class Gcasp(Controller):
     def _find_path(
         self, node: int, goal: int, barred: frozenset[tuple[int, int]]
     ) -> tuple[int, ...]:
-        """Empty if there is none."""
+        """Of the paths of least delay, the one with the widest links. Empty if there is none."""
 
         def delay(one: int, other: int, edge: dict[str, float]) -> float | None:
-            return None if (one, other) in barred or (other, one) in barred else edge["delay"]
+            if (one, other) in barred or (other, one) in barred:
+                return None
+            return edge["delay"] + _TIE_BREAK / (1 + edge["capacity"])
 
         try:
             return tuple(nx.shortest_path(self._network.graph, node, goal, weight=delay))

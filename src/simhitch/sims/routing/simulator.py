@@ -28,14 +28,13 @@ from simhitch.contract import (
 )
 from simhitch.core.codec import spans
 from simhitch.core.files import PathLike
-from simhitch.core.seeds import mix
 from simhitch.sims.routing.baselines import Gcasp, ShortestPath
 from simhitch.sims.routing.inputs.network import NodeNames, read_network
 from simhitch.sims.routing.inputs.reading import Settings, positive
 from simhitch.sims.routing.inputs.service import read_service
 from simhitch.sims.routing.inputs.traffic import read_traffic
 from simhitch.sims.routing.kernel import events, state
-from simhitch.sims.routing.kernel.agents import COUNTS, LABELS, blank_report, fill
+from simhitch.sims.routing.kernel.agents import COUNTS, HINTS, Report, blank_report
 from simhitch.sims.routing.kernel.observation import observed_fields
 from simhitch.sims.routing.kernel.scenario import build_scenario
 from simhitch.sims.routing.limits import MOST_FLOWS_AT_ONCE, check_demand
@@ -102,7 +101,8 @@ class Routing(Simulator):
         chains, demand = read_service(service), read_traffic(traffic, self._network)
         check_demand(demand, self._network, episode_length)
         self._scenario = build_scenario(self._network, chains, demand, RULES[rules], episode_length)
-        self._batch = state.allocate(worlds, self._network, len(chains.functions))
+        self._empty = state.empty_world(self._network, len(chains.functions))
+        self._batch = state.repeated(self._empty, worlds)
         self._agents = AGENTS.index(agents)
         self._role = AGENT if agents == "team" else agents
         self.worlds = worlds
@@ -113,7 +113,7 @@ class Routing(Simulator):
         }
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
-        events.clear(self._scenario, self._batch, worlds, mix(seeds))
+        state.clear(self._batch, self._empty, worlds, seeds)
         return self._advance(worlds, np.full(len(worlds), events.NO_ACTION))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
@@ -164,28 +164,40 @@ class Routing(Simulator):
         )
 
     def _advance(self, worlds: Array, actions: Array) -> Frame:
+        report, count = self._run(worlds, actions)
+        table, summaries = report.rows[:count], report.summaries
+        observation, allowed = report.observation[:count], report.allowed[:count]
+        if self._agents == FLOW:
+            order = np.lexsort((table["agent"], table["world"]))
+            table, observation, allowed = table.take(order), observation[order], allowed[order]
+        rows = Rows(
+            table["world"],
+            table["agent"],
+            table["status"],
+            table["reward"],
+            {name: observation[:, at] for name, at in self._columns.items()},
+            {"target": allowed},
+            {name: table[name] for name in HINTS},
+        )
+        metrics = {name: summaries[name] for name in _METRICS}
+        return Frame({self._role: rows}, worlds, summaries["state"], summaries["time"], metrics)
+
+    def _run(self, worlds: Array, actions: Array) -> tuple[Report, int]:
         # Fresh copies have one layout, so the kernel is compiled for no other.
         worlds, actions = np.array(worlds, np.int64), np.array(actions, np.int64)
-        while (most := events.advance(self._scenario, self._batch, worlds, actions)) < 0:
-            self._enlarge(worlds)
+        room = len(worlds) * (3 if self._agents == FLOW else 1)
+        while True:
+            report = blank_report(room, len(worlds), self._network.degree)
+            rows = events.advance(
+                self._scenario, self._batch, worlds, actions, report, self._agents
+            )
+            if rows == events.NO_ROOM:
+                self._enlarge(worlds)
+            elif rows > room:
+                room = rows
+            else:
+                return report, rows
             actions[:] = events.NO_ACTION
-        report = blank_report(most, len(worlds), self._network.degree)
-        count = fill(report, self._scenario, self._batch, worlds, self._agents)
-        world, agent, status, *hints = report.labels[:, :count]
-        rows = Rows(
-            world,
-            agent,
-            status,
-            report.reward[:count],
-            {name: report.observation[:count, at] for name, at in self._columns.items()},
-            {"target": report.allowed[:count]},
-            dict(zip(LABELS[3:], hints, strict=True)),
-        )
-        if self._agents == FLOW and count > 1:
-            rows = rows.take(np.argsort(rows.key, kind="stable"))
-        time, *averages = report.averages
-        metrics = dict(zip(_METRICS, [*averages, *report.counts], strict=True))
-        return Frame({self._role: rows}, worlds, report.over, time, metrics)
 
     def _enlarge(self, worlds: Array) -> None:
         if self._batch.flows.shape[1] > MOST_FLOWS_AT_ONCE:

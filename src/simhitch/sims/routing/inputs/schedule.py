@@ -31,7 +31,7 @@ def read_schedule(path: Path, network: Network) -> list[Change]:
     table = read_table(path, _COLUMNS, most_bytes=LARGEST_SCHEDULE_MB * 10**6)
     times = table.numbers("time")
     _require(table, times >= 0, "time must not be negative")
-    gaps = table.numbers("inter_arrival_mean")
+    gaps = table.numbers("inter_arrival_mean", {"none": math.inf})
     _require(table, gaps > 0, "inter_arrival_mean must be above 0, or None for no traffic")
     _refuse_typos(table)
     nodes = _nodes(table, network) if "node" in table else [EVERY_INGRESS] * len(table)
@@ -39,18 +39,17 @@ def read_schedule(path: Path, network: Network) -> list[Change]:
     if "cap" in table:
         if "node" not in table:
             raise InputError(f"{path}: the column 'cap' needs a column 'node'")
-        capacities = table.numbers("cap")
+        capacities = table.numbers("cap", {"": math.nan})
         _require(table, ~(capacities < 0), "cap must not be negative")
     return list(map(Change, (times - _EARLY).tolist(), nodes, gaps.tolist(), capacities.tolist()))
 
 
 def _refuse_typos(table: Table) -> None:
     """A misspelt optional column would quietly change what every row means."""
-    headings = [heading.lower() for heading in table.header]
+    strangers = [heading for heading in map(str.lower, table.header) if heading not in _COLUMNS]
     for name in _COLUMNS:
-        if name not in table and (near := get_close_matches(name, headings, 1, 0.5)):
-            if near[0] not in _COLUMNS:
-                raise InputError(f"{table.path}: should the column {near[0]!r} be called {name!r}?")
+        if name not in table and (near := get_close_matches(name, strangers, 1, 0.54)):
+            raise InputError(f"{table.path}: should the column {near[0]!r} be called {name!r}?")
 
 
 def _nodes(table: Table, network: Network) -> list[int]:

@@ -4,135 +4,147 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Array
-from simhitch.sims.routing.kernel.jit import Record, entry_point, jit
+from simhitch.contract import DECIDING, ENDED, RUNNING, TERMINATED, TRUNCATED, Array
+from simhitch.sims.routing.kernel.jit import Record, jit
 from simhitch.sims.routing.kernel.observation import observe
 from simhitch.sims.routing.kernel.scenario import Scenario
-from simhitch.sims.routing.kernel.state import DROP_REASONS, NONE, UNDER_WAY, VACANT, World, select
+from simhitch.sims.routing.kernel.state import (
+    DECISION,
+    DROP_REASONS,
+    LINK_CAP,
+    NODE_CAP,
+    NONE,
+    TTL,
+    UNDER_WAY,
+    VACANT,
+    World,
+    select,
+)
 from simhitch.sims.routing.rules import FLOW, NODE
 
-LABELS = ("world", "agent", "status", "flow", "node", "exit")
+HINTS = ("flow", "node", "exit")
 COUNTS = ("generated", "succeeded", "dropped", *(f"dropped_{each}" for each in DROP_REASONS))
-AVERAGES = ("time", "success_ratio", "mean_delay")
+
+_ROW = np.dtype([(name, "i8") for name in ("world", "agent", "status", *HINTS)] + [("reward", "f8")])
+_SUMMARY = np.dtype(
+    [(name, "i8") for name in ("state", *COUNTS)]
+    + [(name, "f8") for name in ("time", "success_ratio", "mean_delay")]
+)
 
 
 class Report(NamedTuple):
     """What `fill` writes. The rows of each world come together, in no order."""
 
-    labels: Array
-    """Each of LABELS, by row."""
-    reward: Array
+    rows: Array
     observation: Array
     allowed: Array
-    over: Array
-    """By world, like each of COUNTS and AVERAGES below."""
-    counts: Array
-    averages: Array
+    summaries: Array
+    """One for each world."""
 
 
 def blank_report(rows: int, worlds: int, degree: int) -> Report:
     return Report(
-        np.empty((len(LABELS), rows), np.int64),
-        np.empty(rows),
+        np.empty(rows, _ROW),
         np.empty((rows, 4 * degree + 4), np.float32),
         np.empty((rows, degree + 1), bool),
-        np.empty(worlds, np.int8),
-        np.empty((len(COUNTS), worlds), np.int64),
-        np.empty((len(AVERAGES), worlds)),
+        np.empty(worlds, _SUMMARY),
     )
 
 
-@entry_point
+@jit
+def most_rows(world: World, agents: int) -> int:
+    episode = world.episode
+    if agents == FLOW:
+        return int(episode.ended + (episode.slots_used if episode.over else 1))
+    return len(world.nodes) if agents == NODE and episode.over else 1
+
+
+@jit
 def fill(report: Report, scenario: Scenario, batch: World, worlds: Array, agents: int) -> int:
     """Returns the number of rows."""
-    row = 0
+    count = 0
     for place, index in enumerate(worlds):
         world = select(batch, index)
-        first_row = row
+        rows = report.rows[count:]
         if agents == FLOW:
-            row = _flow_rows(report, row, scenario, world)
+            added = _flow_rows(rows, world)
         elif agents == NODE:
-            row = _node_rows(report, row, scenario, world)
+            added = _node_rows(rows, world)
         else:
-            flow = world.flows[world.episode.deciding]
-            status = TRUNCATED if world.episode.over else DECIDING
-            _label(report, row, 0, status, world.episode)
-            row = _describe(report, row, scenario, world, flow, flow.node)
-        for each in range(first_row, row):
-            report.labels[0, each] = index
-        _measure(report, place, world.episode)
+            added = _team_row(rows, world)
+        for row in rows[:added]:
+            flow = world.flows[row.flow]
+            row.world, row.flow, row.exit = index, flow.number, flow.exit
+            observe(scenario, world, flow, row.node, report.observation[count], report.allowed[count])
+            count += 1
+        _summarise(report.summaries[place], world.episode)
         _vacate_ended(world)
-    return row
+    return count
 
 
 @jit
-def _flow_rows(report: Report, row: int, scenario: Scenario, world: World) -> int:
-    slot = world.episode.first_ended
-    while slot != NONE:
-        row = _flow_row(report, row, scenario, world, slot, TERMINATED)
-        slot = world.flows[slot].next
-    if not world.episode.over:
-        return _flow_row(report, row, scenario, world, world.episode.deciding, DECIDING)
-    for slot in range(world.episode.slots_used):
-        if world.flows[slot].fate == UNDER_WAY and world.flows[slot].decider != NONE:
-            row = _flow_row(report, row, scenario, world, slot, TRUNCATED)
-    return row
+def _team_row(rows: Array, world: World) -> int:
+    episode = world.episode
+    status = TRUNCATED if episode.over else DECIDING
+    _begin_row(rows[0], 0, status, episode, episode.deciding, world.flows[episode.deciding].node)
+    return 1
 
 
 @jit
-def _flow_row(
-    report: Report, row: int, scenario: Scenario, world: World, slot: int, status: int
-) -> int:
-    flow = world.flows[slot]
-    _label(report, row, flow.number, status, flow)
-    return _describe(report, row, scenario, world, flow, flow.node)
-
-
-@jit
-def _node_rows(report: Report, row: int, scenario: Scenario, world: World) -> int:
+def _node_rows(rows: Array, world: World) -> int:
     """At the end, every node that has acted is shown the latest flow as if it were there."""
-    flow = world.flows[world.episode.deciding]
+    slot, count = world.episode.deciding, 0
     if not world.episode.over:
-        _label(report, row, flow.node, DECIDING, world.nodes[flow.node])
-        return _describe(report, row, scenario, world, flow, flow.node)
+        place = world.flows[slot].node
+        _begin_row(rows[0], place, DECIDING, world.nodes[place], slot, place)
+        return 1
     for place, node in enumerate(world.nodes):
         if node.has_acted:
-            _label(report, row, place, TRUNCATED, node)
-            row = _describe(report, row, scenario, world, flow, place)
-    return row
+            _begin_row(rows[count], place, TRUNCATED, node, slot, place)
+            count += 1
+    return count
 
 
 @jit
-def _label(report: Report, row: int, agent: int, status: int, earner: Record) -> None:
-    report.labels[1, row], report.labels[2, row] = agent, status
-    report.reward[row], earner.reward = earner.reward, 0.0
+def _flow_rows(rows: Array, world: World) -> int:
+    episode = world.episode
+    slot, count = episode.first_ended, 0
+    while slot != NONE:
+        _flow_row(rows[count], world, slot, TERMINATED)
+        slot, count = world.flows[slot].next, count + 1
+    if not episode.over:
+        _flow_row(rows[count], world, episode.deciding, DECIDING)
+        return count + 1
+    for slot in range(episode.slots_used):
+        if world.flows[slot].fate == UNDER_WAY and world.flows[slot].decider != NONE:
+            _flow_row(rows[count], world, slot, TRUNCATED)
+            count += 1
+    return count
 
 
 @jit
-def _describe(
-    report: Report, row: int, scenario: Scenario, world: World, flow: Record, node: int
-) -> int:
-    """Completes a row, and returns the next."""
-    report.labels[3, row], report.labels[4, row] = flow.number, node
-    report.labels[5, row] = flow.exit
-    observe(scenario, world, flow, node, report.observation[row])
-    neighbours = scenario.routes.first_port[node + 1] - scenario.routes.first_port[node]
-    for action in range(scenario.degree + 1):
-        report.allowed[row, action] = action <= neighbours
-    return row + 1
+def _flow_row(row: Record, world: World, slot: int, status: int) -> None:
+    flow = world.flows[slot]
+    _begin_row(row, flow.number, status, flow, slot, flow.node)
 
 
 @jit
-def _measure(report: Report, place: int, episode: Record) -> None:
-    counts, averages = report.counts[:, place], report.averages[:, place]
-    report.over[place] = episode.over
-    counts[0], counts[1], counts[2] = episode.generated, episode.succeeded, 0
-    for reason in range(len(episode.drops)):
-        counts[2] += episode.drops[reason]
-        counts[3 + reason] = episode.drops[reason]
-    averages[0] = episode.now
-    averages[1] = episode.succeeded / episode.generated
-    averages[2] = episode.total_delay / max(episode.succeeded, 1)
+def _begin_row(row: Record, agent: int, status: int, earner: Record, slot: int, node: int) -> None:
+    """The row is to show the flow in `slot` at `node`. `fill` gives the flow its number."""
+    row.agent, row.status, row.flow, row.node = agent, status, slot, node
+    row.reward, earner.reward = earner.reward, 0.0
+
+
+@jit
+def _summarise(summary: Record, episode: Record) -> None:
+    drops = episode.drops
+    summary.state, summary.time = ENDED if episode.over else RUNNING, episode.now
+    summary.success_ratio = episode.succeeded / episode.generated
+    summary.mean_delay = episode.total_delay / max(episode.succeeded, 1)
+    summary.generated, summary.succeeded = episode.generated, episode.succeeded
+    summary.dropped = drops[TTL] + drops[DECISION] + drops[LINK_CAP] + drops[NODE_CAP]
+    summary.dropped_ttl, summary.dropped_decision = drops[TTL], drops[DECISION]
+    summary.dropped_link_cap, summary.dropped_node_cap = drops[LINK_CAP], drops[NODE_CAP]
 
 
 @jit

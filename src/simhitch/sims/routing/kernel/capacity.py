@@ -18,9 +18,8 @@ def room(capacity: float, load: float, rate: float) -> float:
 def exists(scenario: Scenario, episode: Record, instance: Record) -> bool:
     """coord-sim visits every instance at each action. Asking when needed comes to the same."""
     checked_at = episode.decided_at if scenario.defects.expires_on_actions else episode.now
-    alive: bool = (
-        instance.users > 0 or instance.last_active >= checked_at - scenario.instance_timeout
-    )
+    is_fresh = instance.last_active >= checked_at - scenario.instance_timeout
+    alive: bool = (instance.users > 0) | is_fresh
     return alive
 
 

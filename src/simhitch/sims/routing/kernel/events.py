@@ -2,37 +2,28 @@
 
 import math
 
-import numpy as np
-
 from simhitch.contract import Array
 from simhitch.sims.routing.kernel import arrivals, capacity, flows, rewards, timers
+from simhitch.sims.routing.kernel.agents import Report, fill, most_rows
 from simhitch.sims.routing.kernel.jit import entry_point, jit
 from simhitch.sims.routing.kernel.scenario import Scenario
 from simhitch.sims.routing.kernel.state import NONE, World, has_room, select
 
 NO_ACTION = -1
-
-
-def clear(scenario: Scenario, batch: World, worlds: Array, streams: Array) -> None:
-    """Empties these worlds for a new episode, which the next `advance` begins."""
-    for table in (batch.episode, batch.nodes, batch.links, batch.instances, batch.sources):
-        table[worlds] = np.zeros((), table.dtype)
-    for name in ("first_ready", "first_ended", "first_vacant", "acted_on"):
-        batch.episode[name][worlds] = NONE
-    batch.episode["stream"][worlds] = streams
-    for name in ("capacity", "shown_capacity"):
-        batch.nodes[name][worlds] = scenario.sites["capacity"]
-    batch.instances["last_active"][worlds] = -math.inf
+NO_ROOM = -1
 
 
 @entry_point
-def advance(scenario: Scenario, batch: World, worlds: Array, actions: Array) -> int:
-    """Applies each world's action, and runs it to its next decision or its end.
+def advance(
+    scenario: Scenario, batch: World, worlds: Array, actions: Array, report: Report, agents: int
+) -> int:
+    """Applies each world's action, runs it to its next decision or its end, and reports it.
 
-    Returns the most rows that the worlds have to report; or NONE if some ran out of room. Those
-    go on from where they stopped when it is called again, with more room and NO_ACTION.
+    Returns the number of rows. If a world is short of room it returns NO_ROOM, and if the report
+    is too short, the length that it needs. It has then reported nothing, and goes on from where it
+    stopped when it is called again with NO_ACTION.
     """
-    rows, all_ran = 0, True
+    rows, all_paused = 0, True
     for place, index in enumerate(worlds):
         world = select(batch, index)
         episode = world.episode
@@ -43,9 +34,11 @@ def advance(scenario: Scenario, batch: World, worlds: Array, actions: Array) -> 
             episode.paused = False
         if not episode.paused:
             episode.paused = _run(scenario, world)
-        all_ran = all_ran and episode.paused
-        rows += 1 + episode.ended + (episode.slots_used + len(world.nodes) if episode.over else 0)
-    return rows if all_ran else NONE
+        all_paused = all_paused and episode.paused
+        rows += most_rows(world, agents)
+    if not all_paused:
+        return NO_ROOM
+    return rows if rows > len(report.rows) else fill(report, scenario, batch, worlds, agents)
 
 
 @jit

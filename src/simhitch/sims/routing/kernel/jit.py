@@ -22,10 +22,11 @@ def entry_point(function: _Function) -> _Function:
 
 
 def jit(function: _Function) -> _Function:
-    """Called from the kernel."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))  # type: ignore[no-untyped-call]
+    """Called from the kernel. LLVM inlines it, since a call would copy every tuple of arrays."""
+    register = register_jitable(forceinline=True, **_OPTIONS)  # type: ignore[no-untyped-call]
+    return cast(_Function, register(function))
 
 
-def inlined(function: _Function) -> _Function:
-    """Written out in its caller, which lets it return a tuple that holds a record."""
+def expanded(function: _Function) -> _Function:
+    """Numba writes it out in its caller, which lets it return a tuple that holds a record."""
     return cast(_Function, numba.njit(inline="always")(function))

@@ -31,30 +31,46 @@ def observed_fields(scenario: Scenario) -> dict[str, Real]:
 
 
 @jit
-def observe(scenario: Scenario, world: World, flow: Record, node: int, out: Array) -> None:
+def observe(
+    scenario: Scenario, world: World, flow: Record, node: int, out: Array, allowed: Array
+) -> None:
+    """Writes the observation of `flow` at `node`, and which actions have a target there."""
     routes, degree = scenario.routes, scenario.degree
-    instance, node_room, link_room, slack = 2, degree + 3, 2 * degree + 4, 3 * degree + 4
+    instance, node_room, link_room, slack = 2, degree + 3, 2 * degree + 3, 3 * degree + 3
     function = next_function(scenario, flow)
-    need = 0.0 if function == NONE else flow.rate
     least = _LEAST if scenario.defects.leaves_bounds else -1.0
-    first_port = routes.first_port[node]
+    ports = routes.ports[routes.first_port[node] : routes.first_port[node + 1]]
+    largest_link = scenario.sites[node].largest_link
 
     out[0] = flow.position / flow.length
     out[1] = max(flow.ttl, 0.0) / flow.first_ttl
-    for place in range(instance, len(out)):
-        out[place] = _ABSENT
-    for action in range(routes.first_port[node + 1] - first_port + 1):
-        target = node if action == 0 else routes.ports[first_port + action - 1].neighbour
-        out[instance + action] = function != NONE and exists(
-            scenario, world.episode, world.instances[target, function]
+    out[instance], out[node_room] = _hosting(scenario, world, node, function, flow.rate)
+    allowed[0] = True
+    for action in range(1, degree + 1):
+        allowed[action] = action <= len(ports)
+        if action > len(ports):
+            out[instance + action] = out[node_room + action] = _ABSENT
+            out[link_room + action] = out[slack + action] = _ABSENT
+            continue
+        port = ports[action - 1]
+        out[instance + action], out[node_room + action] = _hosting(
+            scenario, world, port.neighbour, function, flow.rate
         )
-        left = room(world.nodes[target].shown_capacity, world.nodes[target].load, need)
-        out[node_room + action] = _share(left, scenario.largest_node)
-    for place, port in enumerate(routes.ports[first_port : routes.first_port[node + 1]]):
         left = room(port.capacity, world.links[port.link].load, flow.rate)
-        out[link_room + place] = _share(left, scenario.sites[node].largest_link)
+        out[link_room + action] = _share(left, largest_link)
         spare = flow.ttl - port.distance - routes.distance_to_exit[port.neighbour, flow.exit]
-        out[slack + place] = max(spare / flow.ttl, least) if flow.ttl > 0 else -1.0
+        out[slack + action] = max(spare / flow.ttl, least) if flow.ttl > 0 else -1.0
+
+
+@jit
+def _hosting(
+    scenario: Scenario, world: World, place: int, function: int, rate: float
+) -> tuple[bool, float]:
+    """Whether a node has an instance of the function, and the room that it would have left."""
+    node, needed = world.nodes[place], function != NONE
+    has_instance = needed & exists(scenario, world.episode, world.instances[place, function])
+    left = room(node.shown_capacity, node.load, rate * needed)
+    return has_instance, _share(left, scenario.largest_node)
 
 
 @jit

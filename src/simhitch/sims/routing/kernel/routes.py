@@ -12,18 +12,18 @@ from simhitch.sims.routing.kernel.timers import TIMER, push, remove_first
 
 _PORT = np.dtype(
     [
-        ("node", "i8"),
-        ("neighbour", "i8"),
-        ("link", "i8"),  # the direct one, like its capacity, delay and weight
+        ("node", "u4"),
+        ("neighbour", "u4"),
+        ("link", "u4"),  # the direct one, like its capacity, delay and weight
         ("capacity", "f8"),
         ("delay", "f8"),
         ("weight", "f8"),
         ("distance", "f8"),  # the delay along the route
-        ("first_hop", "i8"),
-        ("last_hop", "i8"),
+        ("first_hop", "u4"),
+        ("last_hop", "u4"),
     ]
 )
-_LABEL = np.dtype([("weight", "f8"), ("distance", "f8"), ("port", "i8"), ("settled", "i8")])
+_LABEL = np.dtype([("weight", "f8"), ("distance", "f8"), ("port", "i8"), ("settled", "?")])
 
 
 class Routes(NamedTuple):
@@ -48,7 +48,7 @@ def find_routes(network: Network) -> Routes:
         ],
         _PORT,
     )
-    first_port = np.searchsorted(ports["node"], np.arange(len(network.nodes) + 1))
+    first_port = np.searchsorted(ports["node"], np.arange(len(network.nodes) + 1)).astype(np.uint32)
     labels, heap = np.zeros(len(network.nodes), _LABEL), np.zeros(len(ports) + 1, TIMER)
     first_hops = np.zeros(len(network.nodes), np.int64)
     distance_to_exit = np.zeros((len(network.nodes), len(network.egress)))
@@ -66,7 +66,7 @@ def find_routes(network: Network) -> Routes:
         action_to_exit[source] = first_hops[egress]
         diameter = max(diameter, labels["distance"].max())
     return Routes(
-        ports, first_port, np.array(hops, np.int64), distance_to_exit, action_to_exit, diameter
+        ports, first_port, np.array(hops, np.uint32), distance_to_exit, action_to_exit, diameter
     )
 
 

@@ -6,7 +6,7 @@ from simhitch.contract import Array
 from simhitch.sims.routing.kernel.jit import Record, jit
 
 TIMER = np.dtype(
-    [("time", "f8"), ("order", "i8"), ("event", "i8"), ("subject", "i8"), ("rate", "f8")]
+    [("time", "f8"), ("order", "i8"), ("event", "u4"), ("subject", "u4"), ("rate", "f8")]
 )
 
 # What happens when a timer fires, and what its subject is.
