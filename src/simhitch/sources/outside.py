@@ -95,6 +95,8 @@ class Wanted:
     read: Collection[str] = ()
     """Names that the task's functions may mean as fields."""
     horizon: int | None = None
+    terminates: bool = False
+    """Whether the task may end an episode before the model or the horizon does."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Variable:
         """A checked value as the model takes it: in plain lists, or as the name of a choice."""
         if self.field is None and isinstance(field, Choice):
             return field.names[value]
-        is_flag = isinstance(self.field, Choice) and self.field == Choice(2, shape=self.field.shape)
+        is_flag = isinstance(self.field, Choice) and not self.field.names  # not an enumeration
         return np.asarray(value, bool if is_flag else None).tolist()
 
     def accept(self, entry: Entry) -> Any:

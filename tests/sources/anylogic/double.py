@@ -1,11 +1,14 @@
 """Builds the stand-in engine and its toy model as an AnyLogic export."""
 
+import json
 import subprocess
 import tempfile
 import zipfile
 from pathlib import Path
 
 SOURCES = Path(__file__).with_name("engine-double")
+FRUGAL = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+"""Java options that halve the cost of a short run."""
 
 
 def build_export(folder):
@@ -21,3 +24,14 @@ def build_export(folder):
         properties = "standaloneExperiment=toy.RLExperiment\n"
         archive.writestr("com/anylogic/engine/model.properties", properties)
     return folder
+
+
+def write_task(folder, source, *, top="", observation="stock = {}", action="rate = {}", start=""):
+    path = folder / "task.toml"
+    path.write_text(
+        f"source = {json.dumps(str(source))}\nreward = 'stock'\n{top}\n"
+        f"[options]\njava_options = '{FRUGAL}'\n"
+        f"[observation]\n{observation}\n[action]\n{action}\n[start]\n{start}\n",
+        encoding="utf-8",
+    )
+    return path

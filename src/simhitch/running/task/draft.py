@@ -86,7 +86,7 @@ def _lines(
     limit = "# horizon = 200" if outline.ends or "horizon" in options else f'horizon = "{TODO}"'
     yield f"{limit}  # the most steps in an episode"
     if metrics := [name for name, each in outline.metrics.items() if each.usual]:
-        yield f"metrics = {_toml(metrics)}"
+        yield f"# metrics = {_toml(metrics)}"
 
     yield "\n[options]"
     for name, own in outline.options.items():

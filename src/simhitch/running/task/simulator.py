@@ -39,6 +39,7 @@ from simhitch.running.task.starts import Starts
 from simhitch.sources.outside import Entry, Wanted, at, constant
 
 _PLAIN = Entry()
+_NUMBER = Real()
 
 
 def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
@@ -78,8 +79,12 @@ def _wanted(task: Task) -> Wanted:
             'this model has no reward of its own; above the first [table], add reward = "FIELD"'
             ' or reward = "reward.py:reward"'
         )
-    read = [name for formula in (task.reward, task.terminated) if formula for name in formula.names]
-    return Wanted(task.observation, task.action, task.start, task.metrics, read, task.horizon)
+    tables = task.observation, task.action, task.start, task.metrics
+    return Wanted(*tables, _names_read(task), task.horizon, terminates=task.terminated is not None)
+
+
+def _names_read(task: Task) -> list[str]:
+    return [name for each in (task.reward, task.terminated) if each for name in each.names]
 
 
 def _without_constants(task: Task) -> Task:
@@ -102,6 +107,9 @@ class Tasked(Wrapper):
         self._formulas = [each for each in (task.reward, task.terminated) if each]
         # What each agent last saw and did, until its next row.
         self._seen, self._done = Ledger(self.worlds), Ledger(self.worlds)
+        # A source need not keep a metric up to date unless it is asked for by name.
+        named = [*(task.metrics or ()), *_names_read(task)]
+        self._readable = [name for name in inner.spec.metrics if name in named]
         for formula in self._formulas:
             self._check_names(formula)
         if task.terminated and not self.spec.simultaneous:
@@ -196,7 +204,7 @@ class Tasked(Wrapper):
             for name, mask in rows.allowed.items()
             if name not in self._held[role]
         }
-        reward = checked("reward", Real(), rows.reward, rows.world)
+        reward = checked("reward", _NUMBER, rows.reward, rows.world)
         return dataclasses.replace(rows, reward=reward, observation=observation, allowed=allowed)
 
     def _judge(self, frame: Frame, ending: Array) -> dict[str, Array]:
@@ -204,7 +212,7 @@ class Tasked(Wrapper):
         task, seen, done = self._task, self._seen.enter(frame), self._done.enter(frame)
         rewards = {role: np.zeros(len(rows)) for role, rows in frame.rows.items() if task.reward}
         for role, answered in done.items():
-            outcome, step = answered.outcome, _step(frame, answered, seen[role])
+            outcome, step = answered.outcome, self._step(frame, answered, seen[role])
             if task.reward:
                 places = np.searchsorted(frame.rows[role].key, outcome.key)
                 rewards[role][places] = task.reward(step, outcome.world)
@@ -214,6 +222,12 @@ class Tasked(Wrapper):
             self._seen.decide(role, rows, rows.observation)
         return rewards
 
+    def _step(self, frame: Frame, done: Transitions, seen: Transitions) -> Step:
+        places = np.searchsorted(frame.worlds, done.outcome.world)
+        others = {"time": frame.time[places], "reward": done.outcome.reward}
+        others |= {name: np.asarray(frame.metrics[name])[places] for name in self._readable}
+        return Step(done.outcome.observation, done.memo, seen.memo, others)
+
     def _shown(self, role: str, rows: Rows, rewards: Values, ending: Array) -> Rows:
         cut = ending[rows.world]
         return dataclasses.replace(
@@ -222,14 +236,6 @@ class Tasked(Wrapper):
             reward=rewards.get(role, rows.reward),
             observation={name: rows.observation[name] for name in self.spec.roles[role].columns},
         )
-
-
-def _step(frame: Frame, done: Transitions, seen: Transitions) -> Step:
-    places = np.searchsorted(frame.worlds, done.outcome.world)
-    of_worlds = {**frame.metrics, "time": frame.time}
-    others = {name: np.asarray(column)[places] for name, column in of_worlds.items()}
-    others.setdefault("reward", done.outcome.reward)
-    return Step(done.outcome.observation, done.memo, seen.memo, others)
 
 
 def _filled(value: Any, field: Column, fill: float) -> Any:

@@ -44,26 +44,29 @@ class Alpyne1(Session):
         self._link = link
         self._deadline = settings.deadline
         self._sequence: int | None = None
+        """Of the last request. None while one is under way, or if it has failed."""
         self._steps = 0
-        self._position: tuple[float, int] = (0.0, 0)
-        self._runs_before_deciding: bool | None = None
+        self._time = self._start_time
+        self._events: float = 0
+        """How many the engine had run at the last pause; infinite if that is not known."""
+        self._counts_events = False
+        """Set once the clock has proved not to be a sign: two decisions shared one time."""
+        self._starts_still: bool | None = None
+        """Whether the model decides before anything has happened, so that it gives no sign."""
 
     def reset(self, seed: int, configuration: Record) -> Outcome:
         link = self._link
         link.begin(self._deadline)
-        last = self._last_sequence() if self._sequence is None else self._sequence
+        sequence = (self._last_sequence() if self._sequence is None else self._sequence) + 1
         self._sequence, self._steps = None, 0
         settings = self._engine_settings | {"seed": seed}
         link.ask("PUT", "/rl", {"configuration": configuration, "engine_settings": settings})
-        if not any(self._has_taken(last + 1) for _ in link.polls()):
+        if not any(self._has_taken(sequence) for _ in link.polls()):
             raise link.overdue("the model has not begun its reset")
-
-        # A model that decides at once gives no sign. It is given the time to do so only once.
-        patience = 0.0 if self._runs_before_deciding is False else PATIENCE
-        self._position = self._start_time, 0
-        has_run = self._await_pause(lambda: True, patience)
-        self._runs_before_deciding = self._runs_before_deciding or has_run
-        return self._outcome(last + 1)
+        self._time, self._events = self._start_time, 0
+        status, has_run = self._await_rest(lambda: True, 0 if self._starts_still else PATIENCE)
+        self._starts_still = not has_run and self._starts_still is not False
+        return self._outcome(status, sequence)
 
     def step(self, action: Record) -> Outcome:
         self._link.begin(self._deadline)
@@ -72,9 +75,12 @@ class Alpyne1(Session):
         sequence, self._sequence = self._sequence + 1, None
         self._link.ask("PATCH", "/rl", {"action": action})
         self._steps += 1
-        ask_at = time.monotonic() + PATIENCE
-        self._await_pause(lambda: time.monotonic() > ask_at and self._has_taken(sequence), PATIENCE)
-        return self._outcome(sequence)
+        late = time.monotonic() + PATIENCE
+        status, has_run = self._await_rest(
+            lambda: time.monotonic() > late and self._has_taken(sequence), PATIENCE
+        )
+        self._counts_events |= not has_run
+        return self._outcome(status, sequence)
 
     def read_outputs(self, names: Sequence[str]) -> Record:
         reply = self._link.ask("GET", "/outputs?" + urlencode({"names": names}, doseq=True))
@@ -94,34 +100,47 @@ class Alpyne1(Session):
         # Observation code can fail on a model that is half built. If it is whole, that is a fault.
         return self._last_sequence() >= sequence
 
-    def _await_pause(self, is_taken: Callable[[], bool], patience: float) -> bool:
-        """Waits until the model is at rest again. Says whether the engine was seen to run."""
-        has_run, idle_from = False, math.inf
-        for _ in self._link.polls():
-            is_idle = time.monotonic() >= idle_from
-            engine = self._link.ask("GET", "/engine")
-            position = float(engine["time"]), engine["engine_steps"]
-            is_paused = engine["state"] == "PAUSED" and float(engine["progress"]) != 1
+    def _await_rest(self, is_taken: Callable[[], bool], patience: float) -> tuple[Record, bool]:
+        """The status once the model is at rest again, and whether the engine was seen to run."""
+        link, has_run, idle_from = self._link, False, math.inf
+        for _ in link.polls():
+            had_run, is_late = has_run, time.monotonic() >= idle_from
+            engine = link.ask("GET", "/engine")
+            has_run |= (
+                engine["state"] == "RUNNING"
+                or float(engine["time"]) != self._time
+                or engine["engine_steps"] > self._events
+            )
             # The message is the last thing that the model thread writes of an ending.
-            is_done = engine["message"] or (is_paused and (has_run or is_idle))
-            has_run = has_run or position != self._position
-            if is_done:
-                self._position = position
-                if (engine["message"] or "").startswith("MODEL_ERROR"):
-                    raise self._link.failure(f"the model failed: {engine['message'].strip(': ')}")
-                return has_run
+            if message := engine["message"]:
+                if message.startswith("MODEL_ERROR"):
+                    raise link.failure(f"the model failed: {message.strip(': ')}")
+                return link.ask("GET", "/status"), has_run
+            if _is_paused(engine) and (had_run or (is_late and not has_run)):
+                self._events = engine["engine_steps"]
+                return link.ask("GET", "/status"), has_run
+            if _is_paused(engine) and has_run and not self._counts_events:
+                # To save a request, the status itself is the later reply. It counts no events.
+                reply = link.send("GET", "/status")
+                if reply.status == 200 and _is_paused(reply.data):
+                    self._events = math.inf
+                    return reply.data, has_run
             if not has_run and idle_from == math.inf and is_taken():
                 idle_from = time.monotonic() + patience
-        raise self._link.overdue(f"the model is {engine['state']}, with no next decision")
+        raise link.overdue(f"the model is {engine['state']}, with no next decision")
 
-    def _outcome(self, sequence: int) -> Outcome:
-        status = self._link.ask("GET", "/status")
+    def _outcome(self, status: Record, sequence: int) -> Outcome:
         if status["sequence_id"] != sequence:
             raise self._link.failure("another client is using this server")
         if status["step_num"] != self._steps:
             raise self._link.failure("the model did not apply the action")
-        self._sequence = sequence
-        return Outcome(status["observation"], _ending(status), float(status["time"]))
+        self._sequence, self._time = sequence, float(status["time"])
+        return Outcome(status["observation"], _ending(status), self._time)
+
+
+def _is_paused(reply: Record) -> bool:
+    """At the stop time, a model pauses for a moment before the server finishes it."""
+    return bool(reply["state"] == "PAUSED" and float(reply["progress"]) != 1)
 
 
 def _ending(status: Record) -> int:

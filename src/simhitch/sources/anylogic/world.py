@@ -31,6 +31,10 @@ class AnyLogicWorld(SingleAgentWorld):
             for name, slot in session.action.items()
         } | outline.fixed("action", wanted.action)
         self._outputs = list(dict.fromkeys(name.partition(".")[0] for name in spec.metrics))
+        self._last_step = wanted.horizon
+        # Outputs cost a request, so unless the task has a use for them they are read at the end.
+        is_named = wanted.metrics or any(name in spec.metrics for name in wanted.read)
+        self._reads_always = bool(is_named or wanted.terminates)
 
     def reset(self, seed: int, start: Record) -> Report:
         given = self._outline.written("start", self.spec.start, start)
@@ -54,7 +58,9 @@ class AnyLogicWorld(SingleAgentWorld):
         }
         is_cut = outcome.status == DECIDING and self._steps == self.spec.horizon
         status = TRUNCATED if is_cut else outcome.status
-        return Report(observation, 0.0, status, metrics=self._metrics(), time=outcome.time)
+        is_due = self._reads_always or status != DECIDING or self._steps == self._last_step
+        metrics = self._metrics() if is_due else dict.fromkeys(self.spec.metrics, 0.0)
+        return Report(observation, 0.0, status, metrics=metrics, time=outcome.time)
 
     def _read(self, name: str, field: Column, value: Any) -> Any:
         """A value that does not fit is passed on as it is, for the boundary to name."""
