@@ -15,7 +15,7 @@ from benchmarks.yardstick import rates, report
 
 WORLDS = 64
 STEPS = 400
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Arm(gymnasium.Env):

@@ -37,6 +37,7 @@ def read(tmp_path):
         "Größe;cA [kmol/m³];T (°C)\r\n1;0,5;1250,5\r\n2;-0,25;60\r\n".encode("cp1252"),
         "# cA,T\n0.5,1250.5\n# a remark\n-0.25,60\n",
         "T,cA\n1250.5,0.5\nT,cA\n60,-0.25",
+        "id,cA,T\n-,kmol/m3,°C\n1,0.5,1250.5\n2,-0.25,60\n",
         "t,cA,T\n9,0.5,1250.5\n9,-0.25,60\n",
     ],
 )
@@ -64,6 +65,8 @@ def test_one_column_with_decimal_commas_is_not_taken_for_two(read):
         ("cA;T\n1;1,234\n", "row 2: 'T' is '1,234', which could be 1.234 or 1234"),
         ("cA,T,T\n1,2,3\n", "columns 2 and 3 could both be 'T'"),
         ("cA,T (K)\n1,300\n", r"column 'T \(K\)' must be in °C"),
+        ("cA,T\n-,K\n1,300\n", r"column 'T \(K\)' must be in °C"),
+        ("cA,T\nn/a,n/a\n1,2\n", "row 2: 'T' is 'n/a'"),
         ("cA,TT\n1,2\n", "no column 'T'; is 'TT' a misspelling"),
         ("x,y\n1,2\n", "no column 'cA' or 'T'; its header is 'x, y'"),
         ("id,cA,T\n1,2,3\nTotal,2,3\n", "row 3: 'Total' sums up the other rows"),

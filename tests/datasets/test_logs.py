@@ -125,6 +125,14 @@ def test_a_column_called_reward_is_its_rows_action_and_any_other_is_read_after(i
         imported(log(), fields)
 
 
+def test_a_spreadsheets_day_numbers_are_taken_with_a_note(imported):
+    with pytest.warns(MendWarning, match="day numbers"):
+        steps = imported(
+            "time,level,inflow\n45352.25,1,0\n45352.2506944444,1,0\n45352.2513888889,1,0"
+        )
+    assert steps["time"] == [0, 60]
+
+
 def test_a_log_without_times_is_taken_with_a_note(imported):
     with pytest.warns(MendWarning, match="a gap between its rows cannot be noticed"):
         assert imported("level,inflow\n1,0\n1,0\n1,0\n")["time"] == [0, 1]

@@ -1,6 +1,7 @@
 """The guard around every simulator: no unchecked value goes in or comes out."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from simhitch.contract import (
 from simhitch.core.values import checked, checked_actions, checked_all
 
 _NUMBER = Real()
+_ONE_AGENT = 2.0**32  # in a tally: more than any agent's number
 
 
 class Wrapper(Simulator):
@@ -68,16 +70,16 @@ class Checked(Wrapper):
         super().__init__(inner)
         self._seeds = np.zeros(self.worlds, np.int64)
         self._steps = np.zeros(self.worlds, np.int64)
-        # For each role and world: how many agents must decide, and the sum of their numbers.
-        self._due = {role: np.zeros((2, self.worlds)) for role in self.spec.roles}
+        # For each role, the tally of the agents that must decide.
+        self._due = {role: np.zeros(self.worlds) for role in self.spec.roles}
 
     def reset(
         self, worlds: ArrayLike, seeds: ArrayLike, start: Mapping[str, Any] | None = None
     ) -> Frame:
         worlds, seeds = self._world_numbers(worlds), np.asarray(seeds)
-        if (worlds[1:] <= worlds[:-1]).any():
+        if np.count_nonzero(worlds[1:] <= worlds[:-1]):
             raise InputError(f"worlds must be given in ascending order, not {worlds}")
-        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds.min() < 0:
+        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds[seeds.argmin()] < 0:
             raise InputError(f"give each world one whole, non-negative seed, not {seeds}")
         self._seeds[worlds] = seeds
         self._steps[worlds] = 0
@@ -110,29 +112,29 @@ class Checked(Wrapper):
     def _world_numbers(self, worlds: ArrayLike) -> Array:
         numbers = np.asarray(worlds)
         is_list = numbers.ndim == 1 and numbers.size > 0 and numbers.dtype.kind in "iu"
-        if not is_list or numbers.min() < 0 or numbers.max() >= self.worlds:
+        if not is_list or not 0 <= numbers[numbers.argmin()] <= numbers[numbers.argmax()] < self.worlds:
             raise InputError(f"worlds must be numbers from 0 to {self.worlds - 1}, not {numbers}")
         return numbers.astype(np.int64, copy=False)
 
     def _tally(self, world: Array, agent: Array) -> Array:
-        counts = np.bincount(world, minlength=self.worlds)
-        return np.array([counts, np.bincount(world, agent, self.worlds)])
+        """For each world, one number that holds how many agents there are and which."""
+        return np.bincount(world, agent + _ONE_AGENT, self.worlds)
 
     def _addressed(self, actions: Mapping[str, Actions]) -> Array:
         """Whether each world is addressed, once it is certain that each is answered in full."""
         if not actions:
             raise InputError("step() was given no actions")
         tallies = {role: self._tally(each.world, each.agent) for role, each in actions.items()}
-        addressed: Array = np.add.reduce([tally[0] for tally in tallies.values()]) > 0
+        addressed: Array = reduce(np.add, tallies.values()).astype(bool)
         for role, due in self._due.items():
             wrong = (due != tallies.get(role, 0)) & addressed
-            if wrong.any():
-                world = int(wrong.any(axis=0).argmax())
-                if not any(each[0, world] for each in self._due.values()):
+            if np.count_nonzero(wrong):
+                world = int(wrong.argmax())
+                if not any(each[world] for each in self._due.values()):
                     raise InputError(f"world {world} has no episode running; reset it first")
                 raise InputError(
-                    f"world {world} needs one action for each of its {due[0, world]:.0f} deciding"
-                    f" agents of role {role!r}, and none for any other"
+                    f"world {world} needs one action for each of its {due[world] // _ONE_AGENT:.0f}"
+                    f" deciding agents of role {role!r}, and none for any other"
                 )
         return addressed
 
@@ -149,7 +151,7 @@ class Checked(Wrapper):
             if len(each)
         }
         for role, due in self._due.items():
-            due[:, frame.worlds] = 0
+            due[frame.worlds] = 0
             if role in rows:
                 deciding = rows[role].status == 0
                 due += self._tally(rows[role].world[deciding], rows[role].agent[deciding])

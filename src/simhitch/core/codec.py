@@ -65,6 +65,11 @@ def spans(fields: Mapping[str, Field]) -> dict[str, slice]:
     return found
 
 
+def _origins(field: Choice) -> Array:
+    origins: Array = np.cumsum(field.counts) - field.counts - field.bounds[0].ravel()
+    return origins
+
+
 class ObservationCodec:
     """Observations as one flat float32 array, in declared order.
 
@@ -88,13 +93,24 @@ class ObservationCodec:
             for name, each in self.scaling.items()
             if np.any(each.center != 0) or np.any(each.scale != 1)
         }
+        # For each element of a Choice, the place in the flat array that its value 0 would have.
+        self._origins = {
+            name: self.spans[name].start + _origins(field)
+            for name, field in fields.items()
+            if isinstance(field, Choice)
+        }
 
     def encode(self, observation: Values) -> Array:
         rows = len(next(iter(observation.values())))
-        flat = np.empty((rows, self.width), np.float32)
+        flat = np.zeros((rows, self.width), np.float32)
         for name, span in self.spans.items():
-            part = self.encode_field(name, observation)
-            flat[:, span] = part.reshape(rows, span.stop - span.start)
+            if name in self._origins:
+                origins = self._origins[name]
+                places = observation[name].reshape(rows, len(origins)) + origins
+                flat[np.arange(rows)[:, None], places] = 1
+            else:
+                part = self.encode_field(name, observation)
+                flat[:, span] = part.reshape(rows, span.stop - span.start)
         return flat
 
     def encode_field(self, name: str, observation: Values) -> Array:
@@ -128,9 +144,9 @@ class ObservationCodec:
     def _encode(self, name: str, field: Column, value: Array) -> Array:
         leading = value.shape[: value.ndim - len(field.shape)]
         if isinstance(field, Choice):
-            places = (value - field.bounds[0]).reshape(*leading, len(field.counts))
+            places = value.reshape(*leading, len(field.counts)) + _origins(field)
             one_hot = np.zeros((*leading, width(field)), np.float32)
-            np.put_along_axis(one_hot, places + np.cumsum(field.counts) - field.counts, 1, axis=-1)
+            np.put_along_axis(one_hot, places, 1, axis=-1)
             return one_hot
         if name in self._effective:
             center, scale = self._effective[name]

@@ -16,6 +16,7 @@ from simhitch.core.natural import Named
 from simhitch.core.values import checked, unstacked
 from simhitch.core.worlds import NOTHING, Record
 
+_NUMBER = Real()
 _GROUPS = {
     **dict.fromkeys(("fields", "observation", "obs", "state"), "fields"),
     **dict.fromkeys(("action", "act"), "action"),
@@ -102,7 +103,7 @@ class Formula:
         fields = step.fields
         sources = self.sources(fields)
         if not self.is_function:
-            value = checked(self.names[0], Real(), fields[self.names[0]], worlds)
+            value = checked(self.names[0], _NUMBER, fields[self.names[0]], worlds)
             return -value if self.text.startswith("-") else value
         # Copies, so that a function cannot change what the controller is shown.
         columns = {
@@ -110,13 +111,13 @@ class Formula:
             for name, source in sources.items()
         }
         if self.vectorized:
-            return checked(self.key, Real(), self._call(columns, None), worlds)
+            return checked(self.key, _NUMBER, self._call(columns, None), worlds)
         cells = {name: _cells(column, len(worlds)) for name, column in columns.items()}
         results = [
             self._call({name: each[row] for name, each in cells.items()}, world)
             for row, world in enumerate(worlds.tolist())
         ]
-        return checked(self.key, Real(), results, worlds)
+        return checked(self.key, _NUMBER, results, worlds)
 
     @cached_property
     def _function(self) -> Callable[..., Any]:

@@ -21,8 +21,9 @@ MOST_BYTES = 200_000_000
 _DELIMITERS = ",;\t| "
 _ROWS_SEARCHED = 100  # for the header
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_UNIT = re.compile(r"\s*(?:\(([^()]*)\)|\[(?!\d+\])([^\[\]]*)\])\s*$")
+_UNIT = re.compile(r"\s*(?:\((.*)\)|\[(?!\d+\])([^\[\]]*)\])$")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|average|mean)\b:?", re.IGNORECASE)
+_DATE_OR_MISSING = re.compile(r".*\d[-/:.]\d|#\w|(n/?a|nan|null|none|bad|-?inf)\b", re.IGNORECASE)
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _NUMBERS = {
     mark: re.compile(
@@ -182,7 +183,8 @@ def read_table(path: PathLike, expected: Collection[str], most_bytes: int = MOST
     """Reads a CSV file. Its header is the row that names the most of the `expected` columns.
 
     Letter case, spaces and a unit in brackets do not count in a heading. Rows above the header,
-    blank rows, `#` comments and repeats of the header are passed over.
+    blank rows, `#` comments and repeats of the header are passed over. Units may have a row of
+    their own.
     """
     path = Path(path)
     text = _read_text(path, most_bytes)
@@ -197,12 +199,21 @@ def read_table(path: PathLike, expected: Collection[str], most_bytes: int = MOST
                 f" {len(header)}; a cell that holds a {delimiter!r} needs quotes"
             )
         rows[number] = cells + [""] * (len(header) - len(cells))
+    if _holds_units(*itertools.islice(rows.values(), 2)):
+        units = rows.pop(min(rows))
+        header = [f"{a} ({b})" if _key(b) else a for a, b in zip(header, units, strict=False)]
     if not rows:
         raise InputError(f"{path} has no rows below its header")
     last = max(rows)
     if _SUMMARY.fullmatch(label := next(filter(None, rows[last]))):
         raise InputError(f"{path}, row {last}: {label!r} sums up the other rows; delete that row")
     return Table(path, header, rows, expected)
+
+
+def _holds_units(first: Sequence[str] = (), second: Sequence[str] = ()) -> bool:
+    """Whether the row below the header has only words, and the next one has numbers."""
+    is_data = any(_readings(cell) or _DATE_OR_MISSING.match(cell) for cell in first)
+    return not is_data and any(map(_readings, second))
 
 
 def _read_text(path: Path, most_bytes: int) -> str:

@@ -16,6 +16,9 @@ from simhitch.running.jobs import steps_within
 EPISODE_HEADINGS = ("episode", "batch", "run")
 TIME_HEADINGS = ("timestamp", "datetime", "time", "date", "t", "step")
 _YEAR_FIRST = re.compile(r"\d{4}")
+_DATE = re.compile(r"[:/a-df-z]|\d-\d|\..*\.", re.IGNORECASE)  # what no number has
+_TIME_OF_DAY = re.compile(r"\d\d?:[\d:.,]+( ?[ap]m)?", re.IGNORECASE)
+_SERIAL_DAYS = 36_526, 55_153  # the years 2000 to 2050, as a spreadsheet counts days
 _SOME_DAY = datetime(2000, 1, 1)  # for a time of day that has no date
 _TOLERANCE = 0.5  # of the usual interval
 
@@ -41,13 +44,17 @@ def read_timeline(table: Table, names: Sequence[str], regular: bool) -> Timeline
         order = np.argsort(episode, kind="stable")
         return Timeline(order, episode[order], steps_within(episode[order]).astype(float))
     cells = table.texts(clocks[0])
-    if clocks[:2] == ["time", "date"] and re.fullmatch(r"\d\d?:[\d:.,]+( ?[ap]m)?", cells[0], re.I):
+    if clocks[:2] == ["time", "date"] and _TIME_OF_DAY.fullmatch(cells[0]):
         cells = [f"{date} {time}" for date, time in zip(table.texts("date"), cells, strict=True)]
-    if not re.search(r"[:/a-df-z]|\d-\d|\..*\.", cells[0], re.I):
-        readings = [_ordered(episode, table.numbers(clocks[0]))]
-    else:
-        readings = _from_dates(table, cells, episode)
-    return _only_sound(table, cells, readings, regular)
+    if _DATE.search(cells[0]):
+        return _only_sound(table, cells, _from_dates(table, cells, episode), regular)
+    time = table.numbers(clocks[0])
+    line = _ordered(episode, time)
+    if _SERIAL_DAYS[0] < time.min() and time.max() < _SERIAL_DAYS[1] and (time % 1).any():
+        note = f"{table.path}: times such as {cells[0]} are read as a spreadsheet's day numbers"
+        warnings.warn(note, MendWarning, stacklevel=1)
+        line = _elapsed(episode, np.round(time * 86_400, 3))
+    return _only_sound(table, cells, [line], regular)
 
 
 def _ordered(episode: Array, time: Array) -> Timeline:
@@ -55,16 +62,21 @@ def _ordered(episode: Array, time: Array) -> Timeline:
     return Timeline(order, episode[order], time[order])
 
 
+def _elapsed(episode: Array, seconds: Array) -> Timeline:
+    """With times counted from each episode's first row."""
+    order, episode, time = _ordered(episode, seconds)
+    return Timeline(order, episode, np.round(time - time[np.searchsorted(episode, episode)], 6))
+
+
 def _from_dates(table: Table, cells: Sequence[str], episode: Array) -> list[Timeline]:
-    """In seconds from each episode's start, with the month first and with the day first."""
+    """With the month first and, where that differs, with the day first."""
     readings: list[Timeline] = []
     for day_first in [False] if all(map(_YEAR_FIRST.match, cells)) else [False, True]:
         moments = [_moment(table, row, cell, day_first) for row, cell in enumerate(cells)]
         seconds = np.array([(each - moments[0]).total_seconds() for each in moments])
-        order, episodes, time = _ordered(episode, seconds)
-        time = np.round(time - time[np.searchsorted(episodes, episodes)], 6)
-        if not any(np.array_equal([order, time], [each.order, each.time]) for each in readings):
-            readings.append(Timeline(order, episodes, time))
+        line = _elapsed(episode, seconds)
+        if not any(np.array_equal(line, each) for each in readings):
+            readings.append(line)
     return readings
 
 

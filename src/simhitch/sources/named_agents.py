@@ -139,7 +139,7 @@ class NamedAgentsWorld(MultiAgentWorld):
         """Keeps a reward for the agent's next row."""
         role, _ = self._roster.agent(agent_id)
         number = np.asarray(reward)
-        if number.size != 1 or number.dtype.kind not in "fiub":
+        if number.size != 1 or number.dtype.kind not in "fiub" or not np.isfinite(number):
             cause = f"of agent {agent_id!r} is {reprlib.repr(reward)}, where a number is due"
             raise SimulatorError(cause, field="reward")
         amount = float(number.item())

@@ -42,6 +42,7 @@ class ParallelWorld(_PettingZooWorld):
         observations, _, statuses, infos = outcome
         self._measure(infos.values())
         for agent_id, status in statuses.items():
+            self._roster.agent(agent_id)
             if status != DECIDING:
                 self._end(agent_id, status, observations.get(agent_id))
         listed = getattr(self._env, "agents", observations)

@@ -22,6 +22,7 @@ from simhitch.core.seeds import episode_seeds, run_seed
 from simhitch.targets.spaces import RoleView, start_values
 
 _MOST_EMPTY_EPISODES = 100
+_SEEDS_AHEAD = 16
 _INSTEAD = "use to_pettingzoo, to_aec or to_rllib, or train it with simhitch.train"
 
 
@@ -49,6 +50,7 @@ class Lanes:
         self._world, self._agent = np.divmod(np.arange(self.count), self.agents)
         self._first_seeds = np.zeros(simulator.worlds, np.int64)
         self._episodes = np.zeros(simulator.worlds, np.int64)
+        self._seeds = np.zeros((simulator.worlds, _SEEDS_AHEAD), np.int64)
         self.seed(np.arange(simulator.worlds), run_seed(None))
 
     def seed(self, worlds: Array, seed: int | Sequence[int | None] | None) -> None:
@@ -62,16 +64,15 @@ class Lanes:
         else:
             raise InputError(f"give one seed, or one for each of {self.simulator.worlds} worlds")
         self._episodes[worlds] = 0
+        self._prepare_seeds(worlds)
 
     def reset(self, worlds: Array, options: Mapping[str, Any] | None = None) -> None:
-        start = self._start(options)
+        start = self._start(options) if options else {}
         lanes = self.of(worlds)
         for _ in range(_MOST_EMPTY_EPISODES):
-            first, episodes = self._first_seeds[worlds], self._episodes[worlds]
-            seeds = np.where(episodes, episode_seeds(first, episodes), first)
-            self._episodes[worlds] += 1
-            self._enter(self.simulator.reset(worlds, seeds, take(start, worlds)))
-            worlds = worlds[self.state[worlds] != RUNNING]
+            frame = self.simulator.reset(worlds, self._next_seeds(worlds), take(start, worlds))
+            self._enter(frame)
+            worlds = worlds[frame.state.nonzero()]
             if not len(worlds):
                 self.reward[lanes] = 0
                 return
@@ -102,7 +103,7 @@ class Lanes:
         details = {name: each[self._world] for name, each in self.metrics.items()}
         if self._allowed:
             details["action_mask"] = self.masks().astype(np.int8)
-        if (self.state == LOST).any():
+        if LOST in self.state.tobytes():
             details["lost"] = self.state[self._world] == LOST
         return details
 
@@ -111,6 +112,20 @@ class Lanes:
         if image is None:
             raise InputError(f"{self.simulator.spec.name} draws no images")
         return image
+
+    def _next_seeds(self, worlds: Array) -> Array:
+        places = self._episodes[worlds] % _SEEDS_AHEAD
+        seeds: Array = self._seeds[worlds, places]
+        self._episodes[worlds] += 1
+        if len(spent := worlds[places == _SEEDS_AHEAD - 1]):
+            self._prepare_seeds(spent)
+        return seeds
+
+    def _prepare_seeds(self, worlds: Array) -> None:
+        """Several ahead, since that costs no more than one."""
+        first = self._first_seeds[worlds, None]
+        episodes = self._episodes[worlds, None] + np.arange(_SEEDS_AHEAD)
+        self._seeds[worlds] = np.where(episodes, episode_seeds(first, episodes), first)
 
     def _start(self, options: Mapping[str, Any] | None) -> dict[str, Array]:
         """A start field has one value for all worlds, or a value for each."""
@@ -125,8 +140,9 @@ class Lanes:
         self.state[frame.worlds] = frame.state
         for name, values in frame.metrics.items():
             self.metrics[name][frame.worlds] = values
-        present = frame.worlds[frame.state != LOST]
-        if len(present) < len(frame.worlds):
+        present = frame.worlds
+        if LOST in frame.state.tobytes():
+            present = frame.worlds[frame.state != LOST]
             lost = self.of(frame.worlds[frame.state == LOST])
             self.reward[lost], self.status[lost] = 0, TRUNCATED
         if not len(present):

@@ -19,10 +19,12 @@ from simhitch.contract import (
     InputError,
     Rows,
     Simulator,
+    SimulatorError,
     Values,
     unknown,
 )
 from simhitch.core.seeds import episode_seeds, run_seed
+from simhitch.core.values import checked_actions
 from simhitch.targets.spaces import RoleView, start_values
 
 _WORLD = np.zeros(1, np.int64)
@@ -103,9 +105,8 @@ class NamedAgentsFace:
         """Steps the world with an action for each deciding agent."""
         answers = {}
         for role, (rows, names) in self._deciding.items():
-            given = [actions[name] for name in names]
             try:
-                values = self._views[role].actions(given, len(rows), rows.allowed)
+                values = self._physical(role, [actions[name] for name in names], rows.allowed)
             except InputError:
                 for name in names:
                     self._check_action(name, actions[name])
@@ -115,9 +116,18 @@ class NamedAgentsFace:
 
     def _check_action(self, agent: str, action: Any) -> None:
         try:
-            self._views[self._role(agent)].actions([action], 1)
+            self._physical(self._role(agent), [action], {})
         except InputError as error:
             raise InputError(f"agent {agent!r} got {reprlib.repr(action)}: {error}") from None
+
+    def _physical(self, role: str, given: list[Any], allowed: Values) -> Values:
+        view = self._views[role]
+        values = view.actions(given, len(given), allowed)
+        try:
+            return checked_actions(view.action_codec.fields, values, _WORLD.repeat(len(given)))
+        except SimulatorError as error:
+            error.world = None
+            raise InputError(str(error)) from None
 
     def _require_episode(self) -> None:
         if not self.agents:

@@ -64,7 +64,7 @@ class VectorFace(VectorEnv[Array, Array, Array]):
             lanes.reset(over)
         outcome = lanes.reward.copy(), lanes.status == TERMINATED, lanes.status == TRUNCATED
         info = self._info()
-        if self._mode is AutoresetMode.SAME_STEP and lanes.state.any():
+        if self._mode is AutoresetMode.SAME_STEP and np.count_nonzero(lanes.state):
             final = self._final(info)
             lanes.reset(lanes.state.nonzero()[0])
             info = self._info() | final
