@@ -38,7 +38,8 @@ def examine(job: Job, pulse: Any, tell: Callable[[Progress], None]) -> Report:
 
 def identity(finding: Finding) -> tuple[str, str]:
     """Findings that differ only in the element, the agent or the episode have one cause."""
-    return finding.kind, re.sub(r"\[[\d, ]+\]$", "", finding.where)
+    line = f":{finding.line}" if finding.kind == "crash" else ""
+    return finding.kind, re.sub(r"\[[\d, ]+\]$", "", finding.where) + line
 
 
 class _Examination:
@@ -48,7 +49,8 @@ class _Examination:
         self._rules = [
             rule(lab)
             for rule in all_rules().values()
-            if lab.api in rule.apis and (rule.severity == "error" or not lab.job.for_training)
+            if lab.api in rule.apis
+            and (not lab.job.for_training or (rule.severity == "error" and rule.stops_training))
         ]
         self._findings: dict[tuple[str, str], Finding] = {}
         self._on_used_instance: set[tuple[str, str]] = set()

@@ -142,6 +142,12 @@ class Lab:
         with suppress(CallFailedError):
             self.guard.call(Call("close", doubtful=True), instance.driver.close)
 
+    def spaces(self, what: str) -> Iterator[tuple[Any, Any]]:
+        """Each different "observation" or "action" space, with an agent that has it."""
+        driver = self.opening[-1].driver if self.opening else self.main.driver
+        spaces = {id(space): (agent, space) for agent, space in driver.spaces(what)[::-1]}
+        return (each for each in reversed(spaces.values()) if each[1] is not None)
+
     # Episodes
 
     def begin(self, trial: Trial, on: Instance | None = None, **how: bool) -> Run:

@@ -39,6 +39,11 @@ class Leaf:
     def kind(self) -> str:
         return space_kind(self.space)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As declared."""
+        return tuple(getattr(self.space, "shape", None) or ())
+
     @cached_property
     def by_shape(self) -> dict[tuple[int, ...], tuple[list[int], Array]]:
         """The steps and the stacked values, for each shape that was seen."""

@@ -30,6 +30,8 @@ class Rule:
     """The same code, put right."""
     mending: ClassVar[str] = ""
     """What the adapters do about it; empty if nothing. A finding may still say `mended=False`."""
+    stops_training: ClassVar[bool] = True
+    """Whether `train` refuses to start on this error, unless it is mended."""
     tries: ClassVar[str] = ""
     """Its experiment, in a few words."""
     order: ClassVar[int] = 0
@@ -75,7 +77,8 @@ class Rule:
                 "policy": trial.policy.name,
                 "actions": episode.actions(step) if step <= _MOST_ACTIONS else None,
             }
-            site = site or returning(self.lab.inner, "step" if step else "reset")
+            methods = ("step", "advance") if step else ("reset", "start")
+            site = site or returning(self.lab.inner, *methods)
         details |= site._asdict() if site else {}
         details["agent"] = None if agent is None else str(agent)
         return self.describe(where, message, **details)

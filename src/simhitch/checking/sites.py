@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -71,14 +72,26 @@ def attribute(instance: Any, path: str) -> Site | None:
     return definition(instance, named[1]) if named else None
 
 
-def returning(instance: Any, name: str) -> Site | None:
+def returning(instance: Any, *names: str) -> Site | None:
     """A method's `return` statement if it has just one, or else its definition."""
     for method, function in methods(instance):
-        if method == name and len(sites := set(_instructions(function, "RETURN_VALUE"))) == 1:
-            return sites.pop()
-        if method == name:
-            break
-    return definition(instance, name)
+        if method in names:
+            sites = set(_instructions(function, "RETURN_VALUE"))
+            return sites.pop() if len(sites) == 1 else definition(instance, method)
+    return None
+
+
+def class_definition(instance: Any) -> Site | None:
+    with suppress(OSError, TypeError):
+        return Site(inspect.getfile(type(instance)), inspect.getsourcelines(type(instance))[1])
+    return definition(instance, "__init__")
+
+
+def drawing(instance: Any, generator: str) -> Site | None:
+    """The first line that draws from "numpy.random" or "random"."""
+    kind = {"numpy.random": "LOAD_ATTR", "random": "LOAD_GLOBAL"}.get(generator, "")
+    sites = (site for _, each in methods(instance) for site in _instructions(each, kind, ["random"]))
+    return next(sites, None)
 
 
 def _instructions(function: FunctionType, kind: str, names: Sequence[str] = ()) -> Iterator[Site]:

@@ -11,8 +11,8 @@ from simhitch.checking.drivers.contract import ContractDriver
 from simhitch.contract import Simulator
 from simhitch.core.loading import check_count
 from simhitch.core.worlds import Worlds
-from simhitch.running.adapt import _adapter, adapt
-from simhitch.running.resolve import _can_copy, is_python_source, locate, open_source, raw_factory
+from simhitch.running.adapt import adapt, adapter_for
+from simhitch.running.resolve import can_copy, is_python_source, locate, open_source, raw_factory
 
 _DRIVERS: dict[str, type[Driver]] = {
     "GymWorld": SingleDriver,
@@ -50,12 +50,12 @@ class Subject:
             return ContractDriver(simulator, simulator if self.is_simulator else None, self.habits)
         raw, options = self._make(), self._adapter_options
         # An environment that needs decoding is judged by what comes out of that.
-        adapter = "" if "protobuf" in options else _adapter(raw, options.get("agents")).__name__
+        adapter = "" if "protobuf" in options else adapter_for(raw, options.get("agents")).__name__
         if adapter in _DRIVERS:
             return _DRIVERS[adapter](raw, self.habits)
         return ContractDriver(Worlds([adapt(raw, options)]), raw, self.habits)
 
     def _keep_pristine(self) -> None:
         """An instance is never played itself, if copies of it can be."""
-        self.is_unique = self.is_simulator or not _can_copy(self.target)
+        self.is_unique = self.is_simulator or not can_copy(self.target)
         self._make = lambda: self.target if self.is_unique else copy.deepcopy(self.target)

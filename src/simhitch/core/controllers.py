@@ -44,14 +44,14 @@ class RandomController(Controller):
         draws = self._draws.uniform(rows, width(field))
         if isinstance(field, Choice):
             return ActionCodec({name: field}).from_scores(draws, rows.allowed)[name]
-        low, high = _finite_range(name, field)
+        low, high = finite_range(name, field)
         draws = draws.reshape(len(rows), *field.shape)
         if isinstance(field, Integer):
             return np.asarray(np.floor(low + draws * (high - low + 1)), np.int64)
         return np.asarray(low + draws * (high - low))
 
 
-def _finite_range(name: str, field: Column) -> tuple[Array, Array]:
+def finite_range(name: str, field: Column) -> tuple[Array, Array]:
     """The bounds, with a missing one put two scales from the other or one from the centre."""
     low, high = field.bounds
     has_low, has_high = low > -1e30, high < 1e30

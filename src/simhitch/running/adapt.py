@@ -36,12 +36,12 @@ def adapt(raw: Any, options: Mapping[str, Any]) -> World[Any, Any]:
 
         how = [options.pop(name, None) for name in ("protobuf", "descriptors", "lengths")]
         raw = decoding(raw, *how)
-    adapter = _adapter(raw, options.get("agents"))
+    adapter = adapter_for(raw, options.get("agents"))
     check_options(adapter, options)
     return adapter(raw, **options)
 
 
-def _adapter(raw: Any, agents: Any) -> Callable[..., World[Any, Any]]:
+def adapter_for(raw: Any, agents: Any) -> Callable[..., World[Any, Any]]:
     lineage = {f"{cls.__module__.partition('.')[0]}.{cls.__name__}" for cls in type(raw).__mro__}
     if isinstance(raw, World):
         return lambda world: world

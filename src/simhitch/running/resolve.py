@@ -90,7 +90,7 @@ def open_source(source: Any, worlds: int, options: Mapping[str, Any]) -> Simulat
         world = adapt(raw, adapter_options)
         if raw is target:
             world.borrowed = True
-            if not _can_copy(raw):
+            if not can_copy(raw):
                 world.spec = dataclasses.replace(world.spec, batch=1)
         return world
 
@@ -221,7 +221,7 @@ def _build(target: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     return built
 
 
-def _can_copy(instance: Any) -> bool:
+def can_copy(instance: Any) -> bool:
     try:
         copy.deepcopy(instance)
     except Exception:

@@ -59,6 +59,12 @@ def layers(env: Any) -> Iterator[Any]:
         env = getattr(env, "__dict__", {}).get("env")
 
 
+def find_method(env: Any, name: str) -> Any:
+    """A method of the environment or of anything that it wraps, or None."""
+    owners = (each for each in layers(env) if callable(getattr(type(each), name, None)))
+    return getattr(next(owners, None), name, None)
+
+
 def _takes_seed(env: Any) -> bool:
     return "seed" in option_names(env.reset) or bool(inspect.getfullargspec(env.reset).varkw)
 

@@ -27,7 +27,7 @@ from simhitch.sources.conventions import (
     FOUR_VALUES,
     NO_INFO,
     Resetter,
-    layers,
+    find_method,
     status_of,
     step_values,
     timed_out,
@@ -123,7 +123,7 @@ class GymWorld(SingleAgentWorld):
         """The time limit that is ours to keep. One of the environment's own may come sooner."""
         limits.append(getattr(registered, "max_episode_steps", None) or 0)
         self._reset = Resetter(self.env)
-        self._masks = _find_method(self.env, "action_masks")
+        self._masks = find_method(self.env, "action_masks")
         self._metrics = _metric_names(metrics)
         self._unseen = set(self._metrics)
         self._uninspected = _INSPECTED_STEPS
@@ -259,9 +259,3 @@ def _checked_start_fields(given: Any) -> dict[str, Column]:
     if not isinstance(given, Mapping) or not all(isinstance(f, Column) for f in given.values()):
         raise InputError(f"start_fields must be as in {{'level': Real(0, 2)}}, not {given!r}")
     return dict(given)
-
-
-def _find_method(env: Any, name: str) -> Any:
-    """A method of the environment or of anything that it wraps, or None."""
-    owners = (each for each in layers(env) if callable(getattr(type(each), name, None)))
-    return getattr(next(owners, None), name, None)

@@ -9,10 +9,19 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 # Names that NumPy 2 dropped and that gym 0.21 to 0.26 still use.
 _DROPPED_FROM_NUMPY = {"bool8": np.bool_, "float_": np.float64}
+
+
+class OldEnv(gymnasium.Env[Any, Any]):
+    """Stands in for `gym.Env`, so that `check` can tell what a class was written for."""
+
+    def seed(self, seed: int | None = None) -> list[int | None]:
+        self.np_random, _ = _old_np_random(seed)
+        return [seed]
 
 
 class _OldGenerator(np.random.Generator):
@@ -48,6 +57,8 @@ class _GymnasiumAsGym(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         original = importlib.import_module(module.__name__.replace("gym", "gymnasium", 1))
         vars(module).update({k: v for k, v in vars(original).items() if not k.startswith("__")})
+        if module.__name__ in ("gym", "gym.core"):
+            vars(module)["Env"] = OldEnv
         if module.__name__ == "gym":
             importlib.import_module("gym.utils.seeding")
         elif module.__name__ == "gym.utils.seeding":

@@ -156,7 +156,7 @@ def _named(leaves: Iterable[tuple[_Path, Any]], whole: str) -> dict[str, tuple[_
     return named
 
 
-def _children(space: Any) -> Mapping[Any, Any] | None:
+def space_children(space: Any) -> Mapping[Any, Any] | None:
     kind = space_kind(space)
     if kind == "Tuple":
         return dict(enumerate(space.spaces))
@@ -164,7 +164,7 @@ def _children(space: Any) -> Mapping[Any, Any] | None:
 
 
 def _leaves(space: Any, path: _Path = ()) -> Iterator[tuple[_Path, Any]]:
-    children = _children(space)
+    children = space_children(space)
     if children is None:
         yield path, space
     else:
@@ -195,7 +195,7 @@ def _dtype(space: Any) -> Any:
 
 
 def _writer(space: Any, path: _Path) -> Callable[[Record], Any]:
-    children = _children(space)
+    children = space_children(space)
     if children is not None:
         writers = {key: _writer(child, (*path, key)) for key, child in children.items()}
         if space_kind(space) == "Tuple":
@@ -208,7 +208,7 @@ def _writer(space: Any, path: _Path) -> Callable[[Record], Any]:
 
 
 def _column_writer(space: Any, path: _Path) -> Callable[[Values], Iterable[Any]]:
-    children = _children(space)
+    children = space_children(space)
     if children is not None:
         writers = [_column_writer(child, (*path, key)) for key, child in children.items()]
 

@@ -57,6 +57,10 @@ class AgentsDriver(Driver):
                 return space[agent]
         return space
 
+    def spaces(self, what: str) -> list[tuple[Any, Any]]:
+        agents = [each for each in self.possible or self._met if self.declared(what, each) is not None]
+        return [(agent, self.space(what, agent)) for agent in agents]
+
     def is_keyed(self, space: Any, agent: Any) -> bool:
         """Whether it is a Dict with agents' ids as its keys."""
         if space_kind(space) != "Dict" or agent not in space.spaces:

@@ -18,8 +18,7 @@ from simhitch.checking.sites import Site
 from simhitch.checking.values import brief, is_number, snapshot
 from simhitch.contract import InputError
 from simhitch.core.worlds import NOTHING
-from simhitch.sources.conventions import Resetter, timed_out
-from simhitch.sources.gym import _find_method
+from simhitch.sources.conventions import Resetter, find_method, timed_out
 from simhitch.sources.spaces import MASK, space_kind
 
 GYMNASIUM = "Gymnasium"
@@ -75,6 +74,10 @@ class Driver(ABC):
         """The space that the agent's values are meant to lie in."""
         return self.declared(what, agent)
 
+    def spaces(self, what: str) -> list[tuple[Any, Any]]:
+        """Every known agent, with its space."""
+        return [(None, self.space(what, None))]
+
     def pack(self, actions: dict[Any, Any]) -> Any:
         """What `step` takes, from each acting agent's action."""
         return actions
@@ -113,7 +116,7 @@ class SingleDriver(Driver):
 
     def __init__(self, env: Any, habits: Habits) -> None:
         super().__init__(env, habits)
-        self._masks = _find_method(env, "action_masks")
+        self._masks = find_method(env, "action_masks")
 
     def declared(self, what: str, agent: Any) -> Any:
         space = getattr(self.env, f"{what}_space", None)

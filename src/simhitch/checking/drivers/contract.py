@@ -1,6 +1,7 @@
 """Drives any other source through the contract, as one world whose values nothing has checked."""
 
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from simhitch.contract import (
     Simulator,
     SimulatorError,
 )
-from simhitch.core.controllers import _finite_range
+from simhitch.core.controllers import finite_range
 
 _WORLD = np.zeros(1, np.int64)
 
@@ -39,12 +40,18 @@ class ContractDriver(Driver):
         self.horizon = simulator.spec.horizon
         self._agents: dict[Any, tuple[str, int]] = {}
         self._spaces = {
-            name: {"observation": _observation_space(role), "action": _action_space(role)}
+            name: {"observation": _exact(role.columns), "action": _action_space(role)}
             for name, role in simulator.spec.roles.items()
         }
 
     def declared(self, what: str, agent: Any) -> Any:
         return self._spaces[self._agents[agent][0]][what]
+
+    def spaces(self, what: str) -> list[tuple[Any, Any]]:
+        """As declared, whereas `space` gives an unbounded action a range to play in."""
+        roles = self.simulator.spec.roles
+        fields = {name: r.action if what == "action" else r.columns for name, r in roles.items()}
+        return [(name if len(roles) > 1 else None, _exact(each)) for name, each in fields.items()]
 
     def reset(self, seed: int | None) -> Turn:
         seeds = np.array([secrets.randbits(31) if seed is None else seed])
@@ -115,13 +122,13 @@ def _mask(role: Role, rows: Rows, row: int) -> list[Any] | None:
     ]
 
 
-def _observation_space(role: Role) -> spaces.Dict:
-    return spaces.Dict([(name, _space(f, *f.bounds)) for name, f in role.columns.items()])
+def _exact(fields: Mapping[str, Column]) -> spaces.Dict:
+    return spaces.Dict([(name, _space(f, *f.bounds)) for name, f in fields.items()])
 
 
 def _action_space(role: Role) -> spaces.Dict:
     fields = role.action.items()
-    return spaces.Dict([(name, _space(f, *_finite_range(name, f), f.dtype)) for name, f in fields])
+    return spaces.Dict([(name, _space(f, *finite_range(name, f), f.dtype)) for name, f in fields])
 
 
 def _space(field: Column, low: Any, high: Any, dtype: Any = np.float64) -> spaces.Space[Any]:

@@ -1,0 +1,226 @@
+"""What carries over from one episode, or one instance, to another."""
+
+import copy
+import io
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from itertools import count
+from types import FunctionType
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from simhitch.checking import chance, policies, state
+from simhitch.checking.drivers.base import RAW
+from simhitch.checking.episodes import Episode, Trial
+from simhitch.checking.findings import Finding
+from simhitch.checking.guard import Call, CallFailedError
+from simhitch.checking.lab import Divergence, NotTriedError, divergence
+from simhitch.checking.rule import Rule
+from simhitch.checking.runs import Instance
+from simhitch.checking.sites import attribute, class_definition, definition
+
+_REPLAYED_STEPS = 400
+_INTERLEAVED = (Trial(policies.RANDOM, 0, 30), Trial(policies.HIGHEST, 1, 40))
+_RIVAL_PACE = 2
+
+
+class StateLeak(Rule):
+    """An episode depends on what the same instance did before `reset`.
+
+    Training then sees episodes that no fresh instance gives, and evaluation disagrees with it.
+    """
+
+    kind = "state-leak"
+    bad = """
+        def __init__(self):
+            self.day = 0
+    """
+    fix = """
+        def reset(self, *, seed=None, options=None):
+            self.day = 0  # and everything else that step() changes
+    """
+    tries = "played episodes of a used instance again on fresh ones"
+
+    def experiment(self) -> Iterator[Finding]:
+        lab = self.lab
+        lab.require_repeatable()
+        for episode in self._chosen():
+            with lab.fresh() as instance:
+                found = lab.replay(episode, instance, steps=min(episode.steps, _REPLAYED_STEPS))
+            if found:
+                left = self._left_over(episode.trial)
+                lab.renewing = True
+                hint = f"; reset() leaves {', '.join(left[:3])} as it was" if left else ""
+                yield self.finding(
+                    left[0] if left else "reset",
+                    f"{found.what} differs between a used instance and a fresh one{hint}",
+                    episode,
+                    found.step,
+                    site=(attribute(lab.inner, left[0]) if left else None)
+                    or definition(lab.inner, "reset"),
+                )
+                return
+
+    def _chosen(self) -> list[Episode]:
+        """Early ones, those that follow the long ones, and the last."""
+        used = [each for each in self.lab.episodes if each.used and each.trial.seeded]
+        long_ones = [each for each in used[len(self.lab.opening) :] if each.steps > 2]
+        chosen = *used[:4], *long_ones[:6], *long_ones[-2:], *used[-2:]
+        return list({id(each): each for each in chosen}.values())
+
+    def _left_over(self, trial: Trial) -> list[str]:
+        """What an instance holds after a reset that a fresh one does not."""
+        prints = []
+        with self.lab.fresh() as instance:
+            for earlier in self.lab.opening[:2]:
+                self.lab.begin(trial, instance)
+                prints.append(state.fingerprints(state.held(instance.inner)))
+                self.lab.play(earlier.trial._replace(steps=_REPLAYED_STEPS), instance)
+        return [path for path in state.changed(prints[0], prints[-1]) if path in prints[0]]
+
+
+class SharedState(Rule):
+    """Two instances in one process affect each other.
+
+    One instance works, and a vector of them is quietly wrong. The usual causes are a class
+    attribute, a mutable default argument, a global variable, and seeding a global generator.
+    """
+
+    kind = "shared-state"
+    bad = """
+        def __init__(self, stores={"wood": 0}):
+            self.stores = stores
+    """
+    fix = """
+        def __init__(self, stores=None):
+            self.stores = dict(stores or {"wood": 0})  # each instance's own, generators too
+    """
+    mending = "They give each world its own copy of the global generators."
+    tries = "played two instances by turns"
+    order = 1
+
+    def experiment(self) -> Iterator[Finding]:
+        lab = self.lab
+        if lab.subject.outside:
+            raise NotTriedError("it does not run in the caller's Python")
+        try:
+            is_repeatable = not lab.unrepeatable
+        except NotTriedError:
+            if not lab.is_singleton:
+                raise
+            yield self.finding("class", "the factory gives the same instance every time", mended=False)
+            return
+        if not is_repeatable and lab.shared_changes() and lab.unrepeatable:
+            yield self._found(lab.unrepeatable, "on a second instance")
+            return
+        lab.require_repeatable()
+        if found := self._interleave(lambda instance: instance.shared_generators):
+            yield self._found(found, "when another instance runs beside it")
+        elif not lab.unseeded and (found := self._interleave(lambda instance: {})):
+            yield self.finding(
+                "reset",
+                "reset() seeds a generator that all instances share, so they take each other's draws",
+                found.episode,
+                found.step,
+                site=definition(lab.inner, "reset"),
+                mended=not self._interleave(lambda instance: chance.GLOBAL),
+                fix="self.np_random.uniform(low, high)  # after super().reset(seed=seed)",
+            )
+
+    def _interleave(self, kept: Callable[[Instance], dict[str, Any]]) -> Divergence | None:
+        """`kept` gives the generators that the rival is not allowed to move."""
+        lab = self.lab
+        for trial in _INTERLEAVED:
+            with lab.fresh() as alone:
+                reference = lab.play(trial, alone)
+            for order in (1, -1):
+                with lab.fresh() as first, lab.fresh() as second:
+                    watched, rival = (first, second)[::order]
+                    run, rival_steps = lab.begin(trial, watched), self._steps(rival)
+                    while not (found := divergence(reference, run)) and run.going:
+                        generators = kept(watched)
+                        with chance.preserved(generators) if generators else nullcontext():
+                            for _ in range(_RIVAL_PACE):
+                                next(rival_steps, None)
+                        if not lab.advance(run) and not run.episode.failure:
+                            lab.require_time()
+                    if found:
+                        return found
+        return None
+
+    def _steps(self, instance: Instance) -> Iterator[None]:
+        for seed in count(100):
+            run = self.lab.begin(Trial(policies.RANDOM, seed, 50), instance, tampered=True)
+            yield
+            while self.lab.advance(run):
+                yield
+            if run.episode.failure:
+                return
+
+    def _found(self, found: Divergence, when: str) -> Finding:
+        shared = self.lab.shared_changes()
+        hint = f"; all instances share {', '.join(shared[:3])}" if shared else ""
+        return self.finding(
+            shared[0] if shared else "class",
+            f"{found.what} comes out differently {when}{hint}",
+            found.episode,
+            found.step,
+            site=class_definition(self.lab.inner),
+            mended=False,
+        )
+
+
+class Unpicklable(Rule):
+    """The environment cannot be pickled or deep-copied.
+
+    SuperSuit, planners and some worker pools make their copies that way. Locks, open files,
+    generators and lambdas are the usual causes.
+    """
+
+    kind = "unpicklable"
+    severity = "warning"
+    apis = RAW
+    bad = "self.events = queue.Queue()"
+    fix = "self.events = collections.deque()  # or leave it out in __getstate__"
+    mending = "Given a class or a factory, they make each world anew."
+
+    def review(self) -> Iterator[Finding]:
+        inner = self.lab.main.inner
+        if cause := self._refusal(inner):
+            where = "self"
+            for path, value, *_ in list(state.held(inner))[1:]:
+                if path.count(".") == 1 and "[" not in path and self._refusal(value, inner):
+                    where = path
+                    break
+            yield self.finding(
+                where,
+                f"{where} cannot be pickled or copied: it {cause}",
+                site=attribute(inner, where) or class_definition(inner),
+                seen=cause,
+            )
+
+    def _refusal(self, value: Any, owner: Any = None) -> str | None:
+        def both() -> None:
+            _Pickler(io.BytesIO(), owner).dump(value)
+            copy.deepcopy(value, {id(owner): owner})
+
+        try:
+            self.lab.guard.call(Call("pickle", doubtful=True), both)
+        except CallFailedError as error:
+            return error.failure.cause
+        return None
+
+
+class _Pickler(pickle.Pickler):
+    """Passes over classes and named functions: where those can be found is no fault of theirs."""
+
+    def __init__(self, file: io.BytesIO, owner: Any) -> None:
+        super().__init__(file)
+        self._owner = owner
+
+    def persistent_id(self, value: Any) -> int | None:
+        is_named = isinstance(value, FunctionType) and "<" not in value.__qualname__
+        is_owner = value is self._owner and value is not None
+        return 0 if is_named or is_owner or isinstance(value, type | EnvSpec) else None

@@ -1,0 +1,116 @@
+"""Where an episode's randomness comes from."""
+
+from collections.abc import Iterator
+
+from simhitch.checking import chance, policies
+from simhitch.checking.drivers.base import RAW
+from simhitch.checking.episodes import Episode, Trial
+from simhitch.checking.findings import Finding
+from simhitch.checking.lab import divergence
+from simhitch.checking.rule import Rule
+from simhitch.checking.sites import Site, attribute, definition, drawing
+
+_UNSEEDED = Trial(policies.RANDOM, 5, 25, seeded=False, pinned=False)
+_REPEATS = 20
+
+
+class SeedIgnored(Rule):
+    """The same seed and actions do not give the same episode.
+
+    No fault can be replayed, and no two controllers can be compared on equal terms. The generator
+    at fault is found by changing each in turn.
+    """
+
+    kind = "seed-ignored"
+    severity = "warning"
+    bad = "noise = np.random.normal()"
+    fix = """
+        super().reset(seed=seed)  # in reset()
+        noise = self.np_random.normal()
+    """
+    mending = "They give each world its own, seeded copy of the global generators."
+    tries = "played the same seeds twice, with every other source of randomness changed"
+    order = 2
+
+    def experiment(self) -> Iterator[Finding]:
+        lab = self.lab
+        found = lab.unseeded
+        if found is None or (lab.unrepeatable and lab.shared_changes()):
+            return
+        names = () if lab.unrepeatable else (*lab.main.generators(), chance.CONSTRUCTION)
+        culprits = [name for name in names if lab.replay_opening(name)]
+        cause = f"it depends on {' and '.join(map(_told, culprits))}" if culprits else ""
+        sites = (drawing(lab.inner, name) or attribute(lab.inner, name) for name in culprits)
+        yield self.finding(
+            "step" if found.step else "reset",
+            f"the same seed gives a different {found.what}{'; ' * bool(cause)}{cause}",
+            found.episode,
+            found.step,
+            site=next(filter(None, sites), None),
+            mended=bool(culprits) and set(culprits) <= chance.GLOBAL.keys(),
+        )
+
+
+class FixedReseed(Rule):
+    """A reset without a seed applies a constant or a remembered one.
+
+    Learners seed only the first reset. Every later episode then replays the same draws, and the
+    policy learns that one episode by heart.
+    """
+
+    kind = "fixed-reseed"
+    apis = RAW
+    bad = 'self.rng = np.random.default_rng(self.config["seed"])  # in reset()'
+    fix = """
+        super().reset(seed=seed)  # seeds self.np_random only when a seed is given
+        goal = self.np_random.uniform(-1, 1)
+    """
+    mending = "They give every episode a seed of its own, which helps if that seed is used."
+    tries = "reset many times without a seed"
+    order = 2
+
+    def experiment(self) -> Iterator[Finding]:
+        lab = self.lab
+        lab.play(_UNSEEDED._replace(seeded=True, steps=1))
+        first = lab.play(_UNSEEDED)
+        if first.failure or any(lab.replay(first) for _ in range(_REPEATS)):
+            return
+        seeds_matter = self._seeds_matter(first)
+        site, seed = self._fixed_seed(first) or (None, None)
+        if site or seeds_matter:
+            cause = f": reset() applies the seed {seed} each time" if site else ""
+            yield self.finding(
+                "reset",
+                f"{_REPEATS} resets without a seed all replay the same random draws{cause}",
+                first,
+                site=site or definition(lab.inner, "reset"),
+                mended=seeds_matter,
+            )
+
+    def _fixed_seed(self, first: Episode) -> tuple[Site, int] | None:
+        """A seed that every reset applies, if the episode depends on it."""
+        applied, differs = [], False
+        for shift in (1, 2, 3):
+            with chance.seeds_shifted(self.lab.inner, shift) as seen:
+                run = self.lab.begin(_UNSEEDED, tampered=True)
+                while not (found := divergence(first, run)) and self.lab.advance(run):
+                    pass
+            applied.append(seen)
+            differs = differs or bool(found and not found.failed)
+        return min(set.intersection(*applied), default=None) if differs else None
+
+    def _seeds_matter(self, first: Episode) -> bool:
+        """Whether most seeds give another episode, so that 20 alike are no accident."""
+        differing = 0
+        for seed in range(100, 108):
+            self.lab.begin(_UNSEEDED._replace(seed=seed, seeded=True))
+            differing += bool(self.lab.replay(first))
+        return differing >= 4
+
+
+def _told(generator: str) -> str:
+    if generator in chance.GLOBAL:
+        return f"the global {generator}"
+    if generator == chance.CONSTRUCTION:
+        return "unseeded draws in __init__"
+    return generator if generator == chance.ENTROPY else f"{generator}, which reset() does not seed"
