@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from simhitch.checking import check
     from simhitch.comparison import compare
     from simhitch.datasets import load_dataset, record
+    from simhitch.exporting import export
     from simhitch.policy import load_policy
     from simhitch.running.conformance import assert_conforms
     from simhitch.running.faces import (
@@ -53,6 +54,7 @@ __all__ = [
     "check",
     "compare",
     "control",
+    "export",
     "load_dataset",
     "load_policy",
     "make",
@@ -75,6 +77,7 @@ _HOMES = {
     "assert_conforms": "running.conformance",
     "check": "checking",
     "compare": "comparison",
+    "export": "exporting",
     "load_dataset": "datasets",
     "load_policy": "policy",
     "make": "running.resolve",

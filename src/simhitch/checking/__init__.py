@@ -61,7 +61,9 @@ def check_before_training(
     errors = watchdog.in_child(job).errors
     if harmful := [each for each in errors if not each.mended and each.kind not in survived]:
         kinds = ", ".join(dict.fromkeys(each.kind for each in harmful))
-        head = f"{job.name} has {counted(len(harmful), 'fault')} that would spoil training ({kinds})"
+        head = (
+            f"{job.name} has {counted(len(harmful), 'fault')} that would spoil training ({kinds})"
+        )
         advice = "--no-check (check=False in Python) trains regardless"
         raise InputError("\n\n".join([f"{head}; {advice}", *map(str, harmful)]))
 

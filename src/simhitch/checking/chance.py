@@ -7,8 +7,9 @@ does not hide the others.
 import random
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -92,27 +93,36 @@ def seeds_shifted(instance: Any, shift: int) -> Iterator[set[tuple[Site, int]]]:
     """Adds `shift` to every seed that a generator is given, and notes where and what it was."""
     seen: set[tuple[Site, int]] = set()
 
-    def spy_on(maker: Callable[..., Any]) -> Callable[..., Any]:
-        def spy(*arguments: Any, **keywords: Any) -> Any:
-            seed, *rest = *arguments, *keywords.values(), None
-            if not isinstance(seed, int | np.integer):
-                return maker(*arguments, **keywords)
-            frame = sys._getframe(1)
-            while frame.f_back and frame.f_globals.get("__name__", "").startswith("gymnasium."):
-                frame = frame.f_back
-            seen.add((Site(frame.f_code.co_filename, frame.f_lineno), int(seed)))
-            return maker(int(seed) + shift, *rest[:-1])
-
-        return spy
-
     makers = {id(getattr(module, name)) for module, names in _MAKERS.items() for name in names}
     with ExitStack() as patches:
         for namespace in (*namespaces(instance), *map(vars, _MAKERS)):
             for name, value in list(namespace.items()):
                 if id(value) in makers:
                     patches.callback(namespace.__setitem__, name, value)
-                    namespace[name] = spy_on(value)
+                    namespace[name] = _Spy(value, shift, seen)
         yield seen
+
+
+@dataclass
+class _Spy:
+    """Stands in for a function or a class that takes a seed."""
+
+    maker: Any
+    shift: int
+    seen: set[tuple[Site, int]]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        seed, *rest = *arguments, *keywords.values(), None
+        if not isinstance(seed, int | np.integer):
+            return self.maker(*arguments, **keywords)
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("gymnasium."):
+            frame = frame.f_back
+        self.seen.add((Site(frame.f_code.co_filename, frame.f_lineno), int(seed)))
+        return self.maker(int(seed) + self.shift, *rest[:-1])
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self.maker)
 
 
 @contextmanager

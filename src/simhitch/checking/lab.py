@@ -126,7 +126,9 @@ class Lab:
     def _open(self, stirred: str | None = None) -> Instance:
         began = time.monotonic()
         shared = chance.generators(state.shared(getattr(self, "inner", None)))
-        chance.pin(chance.OUTSIDE | shared, 0, stirred and stirred.replace(chance.CONSTRUCTION, "*"))
+        chance.pin(
+            chance.OUTSIDE | shared, 0, stirred and stirred.replace(chance.CONSTRUCTION, "*")
+        )
         driver = self.setting_up("make", self.subject.open)
         self._making = time.monotonic() - began if self.resets else 0.0
         instance = Instance(driver, self.guard, self.subject.horizon, self.job.for_training)
@@ -175,7 +177,9 @@ class Lab:
             pass
         return run.episode
 
-    def replay(self, episode: Episode, on: Instance | None = None, **changes: Any) -> Divergence | None:
+    def replay(
+        self, episode: Episode, on: Instance | None = None, **changes: Any
+    ) -> Divergence | None:
         """Plays an episode again, with changes to its trial, up to the first difference."""
         run = self.begin(episode.trial._replace(**{"steps": episode.steps} | changes), on)
         while not (found := divergence(episode, run)) and self.advance(run):

@@ -90,7 +90,9 @@ def class_definition(instance: Any) -> Site | None:
 def drawing(instance: Any, generator: str) -> Site | None:
     """The first line that draws from "numpy.random" or "random"."""
     kind = {"numpy.random": "LOAD_ATTR", "random": "LOAD_GLOBAL"}.get(generator, "")
-    sites = (site for _, each in methods(instance) for site in _instructions(each, kind, ["random"]))
+    sites = (
+        site for _, each in methods(instance) for site in _instructions(each, kind, ["random"])
+    )
     return next(sites, None)
 
 

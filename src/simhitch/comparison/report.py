@@ -12,6 +12,7 @@ from simhitch.comparison.results import Comparison
 from simhitch.comparison.traces import Channel, channels
 from simhitch.contract import Array, Choice, Real, Values
 from simhitch.core.files import PathLike, replacing
+from simhitch.core.sheets import Sheet
 from simhitch.running.jobs import plain
 
 _MOST_CHARTS = 60  # of one role's observations, and as many of its actions
@@ -145,7 +146,7 @@ def _note(field: Real) -> str:
     return f"{note}, set point {summary.number(float(np.asarray(field.setpoint)))}".lstrip(", ")
 
 
-def _troubles(comparison: Comparison) -> summary.Sheet:
+def _troubles(comparison: Comparison) -> Sheet:
     """Each controller's first failed or lost episodes, with what it takes to run them again."""
     starts = {name: each for name, each in comparison.starts.items() if each.ndim == 1}
     rows = []
@@ -164,4 +165,4 @@ def _troubles(comparison: Comparison) -> summary.Sheet:
                 ]
             )
     headings = ["controller", "episode", "outcome", "steps", "return", "seed", *starts]
-    return summary.Sheet(headings, rows)
+    return Sheet(headings, rows)

@@ -1,22 +1,11 @@
 """A comparison's tables, for the terminal and the report alike."""
 
-import io
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from simhitch.comparison.results import CONFIDENCE, Comparison, Result
-
-
-class Sheet(NamedTuple):
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
+from simhitch.core.sheets import Sheet, sheet_text
 
 
 def number(value: float) -> str:
@@ -87,24 +76,11 @@ def headline(comparison: Comparison) -> str:
 
 
 def as_text(comparison: Comparison) -> str:
-    """The tables at their full width, so that no number is ever cut short."""
-    console = Console(file=io.StringIO(), width=10_000, color_system=None)
     sheets = {
         f"Returns on {comparison.spec.name}: {headline(comparison)}": returns_sheet(comparison),
         "Paired differences in return": differences_sheet(comparison),
         "Metrics": metrics_sheet(comparison),
     }
-    with console.capture() as captured:
-        for title, (headings, rows) in sheets.items():
-            if rows:
-                console.print(Text(f"\n{title}"), _table(headings, rows))
-    return "\n".join(line.rstrip() for line in captured.get().strip().splitlines())
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    first, *rest = map(Text, headings)  # as Text, a user's name is never read as markup
-    columns = Column(first), *(Column(each, justify="right") for each in rest)
-    table = Table(*columns, box=box.MARKDOWN, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+    return "\n\n".join(
+        f"{title}\n{sheet_text(each)}" for title, each in sheets.items() if each.rows
+    )

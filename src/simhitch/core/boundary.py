@@ -112,7 +112,10 @@ class Checked(Wrapper):
     def _world_numbers(self, worlds: ArrayLike) -> Array:
         numbers = np.asarray(worlds)
         is_list = numbers.ndim == 1 and numbers.size > 0 and numbers.dtype.kind in "iu"
-        if not is_list or not 0 <= numbers[numbers.argmin()] <= numbers[numbers.argmax()] < self.worlds:
+        if (
+            not is_list
+            or not 0 <= numbers[numbers.argmin()] <= numbers[numbers.argmax()] < self.worlds
+        ):
             raise InputError(f"worlds must be numbers from 0 to {self.worlds - 1}, not {numbers}")
         return numbers.astype(np.int64, copy=False)
 

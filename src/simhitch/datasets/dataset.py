@@ -102,10 +102,6 @@ class Dataset:
             )
             for name, values in group(episodes, "metric").items():
                 facts[f"mean {name}"] = f"{values[kept].mean():.4g}"
-        for name, role in self.spec.roles.items():
-            owner = f" of {name}" if len(self.spec.roles) > 1 else ""
-            facts[f"observation{owner}"] = _listed(role.observation)
-            facts[f"action{owner}"] = _listed(role.action)
         return facts
 
     def _role(self, role: str | None) -> str:
@@ -127,8 +123,3 @@ def flat_arrays(columns: Values, view: RoleView) -> dict[str, Array]:
         "terminals": columns["terminated"],
         "timeouts": columns["truncated"],
     }
-
-
-def _listed(fields: Mapping[str, Any]) -> str:
-    units = {name: getattr(field, "unit", "") for name, field in fields.items()}
-    return ", ".join(f"{name} ({unit})" if unit else name for name, unit in units.items())

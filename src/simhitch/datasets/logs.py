@@ -27,7 +27,9 @@ from simhitch.running.resolve import make
 from simhitch.running.task import Step, Task, read_task
 
 
-def import_log(log: PathLike, task: Any, out: PathLike, *, overwrite: bool = False) -> Dataset:
+def import_log(
+    log: PathLike, task: Any, out: PathLike, *, overwrite: bool = False, **options: Any
+) -> Dataset:
     """Makes a dataset of a CSV or Parquet file that has a row for each moment.
 
     A row holds what was observed, and the action that was then taken. The task file gives the
@@ -39,7 +41,7 @@ def import_log(log: PathLike, task: Any, out: PathLike, *, overwrite: bool = Fal
     if not overwrite or out.is_file():
         check_unused(out)
     rules = read_task(task) if str(task).lower().endswith(".toml") else None
-    spec = _spec(task, rules)
+    spec = _spec(task, rules, options)
     ((name, role),) = spec.roles.items()
     fields = {**role.columns, **role.action}
     wanted = [heading for each, field in fields.items() for heading in headings(each, field)]
@@ -80,12 +82,12 @@ def import_log(log: PathLike, task: Any, out: PathLike, *, overwrite: bool = Fal
     return Dataset(out)
 
 
-def _spec(source: Any, rules: Task | None) -> Spec:
+def _spec(source: Any, rules: Task | None, options: Mapping[str, Any]) -> Spec:
     if rules is not None and rules.source is None:
         role = rules.role()
         spec = Spec.single(rules.path.stem, role.observation, role.action, horizon=rules.horizon)
     else:
-        with make(source) as simulator:
+        with make(source, **options) as simulator:
             spec = simulator.spec
     (role, *others) = spec.roles.values()
     if others or any(isinstance(field, Set) for field in role.observation.values()):

@@ -1,1 +1,5 @@
-"""Policies from other libraries, and for other runtimes."""
+"""Conversions: other libraries' policies and plants' logs come in, ONNX and datasets go out."""
+
+from simhitch.exporting.run import export
+
+__all__ = ["export"]

@@ -55,7 +55,9 @@ class _Graph:
             x = self._op("Reshape", x, [0, *field.shape])
             if not has_channels_first(field.shape):
                 x = self._op("Transpose", x, perm=[0, 3, 1, 2])
-            x = self._op("Flatten", self._op("Transpose", self.through(branch, x), perm=[0, 2, 3, 1]))
+            x = self._op(
+                "Flatten", self._op("Transpose", self.through(branch, x), perm=[0, 2, 3, 1])
+            )
         return x
 
     def join(self, parts: Sequence[str], axis: int) -> str:
@@ -80,11 +82,18 @@ class _Graph:
         if isinstance(field, Choice):
             x = self._op("Where", self._mask(name, field), x, -np.inf)
             ends = np.cumsum(field.counts)
-            groups = [self._op("Slice", x, [e - n], [e], [1]) for n, e in zip(field.counts, ends, strict=True)]
+            groups = [
+                self._op("Slice", x, [e - n], [e], [1])
+                for n, e in zip(field.counts, ends, strict=True)
+            ]
             x = self._op("Add", self.join([self._op("ArgMax", g, axis=1) for g in groups], 1), low)
         else:
             center, scale = map(np.ravel, codec.scaling[name])
-            x = self._op("Min", self._op("Max", self._op("Add", self._op("Mul", x, scale), center), low), high)
+            x = self._op(
+                "Min",
+                self._op("Max", self._op("Add", self._op("Mul", x, scale), center), low),
+                high,
+            )
             if not isinstance(field, Real):
                 x = self._op("Cast", self._op("Round", x), to=TensorProto.INT64)
         x = self._op("Reshape", x, [-1, *field.shape])

@@ -1,23 +1,23 @@
-"""Turns a Stable-Baselines3 checkpoint into a policy for a source's fields."""
+"""Reads a Stable-Baselines3 checkpoint from its JSON and its tensors. No code from it is run."""
 
-import math
+import io
+import json
+import pickle
+import re
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import simhitch
-from simhitch.contract import Array, Choice, Field, InputError, Integer, Role
-from simhitch.core.codec import ActionCodec, ObservationCodec, Scaling, declared_scaling, spans, width
-from simhitch.core.files import PathLike
-from simhitch.exporting.sb3_file import Sb3Checkpoint, read_checkpoint
-from simhitch.policy.fit import JOINT_POLICY
-from simhitch.policy.network import Layer, Network
-from simhitch.policy.policy import Policy, RolePolicy
-from simhitch.running.resolve import make
+from simhitch.contract import Array, InputError
+from simhitch.core.extras import needs
+from simhitch.exporting.fitting import ACTIVATIONS, Foreign
+from simhitch.policy.network import Layer
 
+_LARGEST_PART = 2**30
 _VEC_NORMALIZE = (
     "was trained under VecNormalize, whose statistics are in a separate pickle that simhitch does"
     " not open. Where you can load it, run numpy.savez('statistics.npz', mean=env.obs_rms.mean,"
@@ -26,124 +26,92 @@ _VEC_NORMALIZE = (
 )
 
 
-def from_sb3(
-    path: Path, source: Any, options: Mapping[str, Any], statistics: PathLike | None = None
-) -> Policy:
-    checkpoint = read_checkpoint(path)
-    if checkpoint.used_vec_normalize and statistics is None:
-        raise InputError(f"{path} {_VEC_NORMALIZE}")
-    with make(source, **options) as simulator:
-        spec = simulator.spec
-    if len(spec.roles) > 1:
-        raise InputError(f"{path} is one policy, but {spec.name} has roles {', '.join(spec.roles)}")
-    ((name, role),) = spec.roles.items()
+@dataclass(frozen=True)
+class _Kind:
+    """Where a family of algorithms keeps the layers that choose the action."""
+
+    parts: tuple[str, ...]
+    activation: str
+    squashes: bool
+
+
+_ACTOR_CRITIC = _Kind(
+    ("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh", False
+)
+_SAC = _Kind(("actor.latent_pi", "actor.mu"), "relu", True)
+_KINDS = {
+    "stable_baselines3.common.policies": _ACTOR_CRITIC,
+    "sb3_contrib.common.maskable.policies": _ACTOR_CRITIC,
+    "stable_baselines3.sac.policies": _SAC,
+    "sb3_contrib.tqc.policies": _SAC,
+    "stable_baselines3.td3.policies": _Kind(("actor.mu",), "relu", True),
+    "stable_baselines3.dqn.policies": _Kind(("q_net.q_net",), "relu", False),
+}
+
+
+def read_checkpoint(path: Path, has_statistics: bool) -> Foreign:
+    with needs("sb3", "reading an SB3 checkpoint"):
+        import torch
     try:
-        policy = _fitted(checkpoint, role, None if statistics in (None, "none") else statistics)
+        with zipfile.ZipFile(path) as archive:
+            data = json.loads(_part(archive, "data"))
+            tensors = torch.load(io.BytesIO(_part(archive, "policy.pth")), "cpu", weights_only=True)
+        weights = {name: each.float().numpy() for name, each in tensors.items()}
+        if data.get("_last_original_obs") is not None and not has_statistics:
+            raise InputError(f"it {_VEC_NORMALIZE}")
+        layers = _layers(data, weights)
+        bounds = _bounds(data["observation_space"]), _bounds(data["action_space"])
+        return Foreign(layers, *bounds, scales_actions=layers[-1].activation == "tanh")
     except InputError as error:
-        raise InputError(f"{path} does not fit {spec.name}: {error}") from None
-    about = {"simulator": spec.name, "library": "sb3", "steps": checkpoint.steps}
-    return Policy({name: policy}, about | {"simhitch": simhitch.__version__})
+        raise InputError(f"{path} cannot be converted: {error}") from None
+    except pickle.UnpicklingError:
+        raise InputError(f"{path}: policy.pth holds more than tensors, so it is not read") from None
+    except (zipfile.BadZipFile, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as e:
+        raise InputError(f"{path} is not a Stable-Baselines3 checkpoint ({e})") from None
 
 
-def _fitted(checkpoint: Sb3Checkpoint, role: Role, statistics: PathLike | None) -> RolePolicy:
-    if any(isinstance(each, Integer) and each.is_image for each in role.observation.values()):
-        raise InputError("it observes an image, which SB3 rescales and reorders out of sight")
-    layers = list(checkpoint.layers)
-    inputs, outputs = layers[0].weight.shape[1], len(layers[-1].bias)
-    seen, acted = _places(role.observation, inputs), _places(role.action, outputs)
-    if seen is None or acted is None:
-        observed, due = (sum(map(width, each.values())) for each in (role.observation, role.action))
-        joint = f". {JOINT_POLICY}" if math.isclose(observed / inputs, due / outputs) else ""
+def _part(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).file_size > _LARGEST_PART:
+        raise InputError(f"its {name} is larger than {_LARGEST_PART:,} bytes")
+    return archive.read(name)
+
+
+def _layers(data: Mapping[str, Any], weights: Mapping[str, Array]) -> list[Layer]:
+    module, arguments = data["policy_class"].get("__module__"), data.get("policy_kwargs") or {}
+    if module not in _KINDS:
         raise InputError(
-            f"it has {inputs} inputs and {outputs} outputs, for an observation of {observed} numbers"
-            f" and an action of {due}{joint}"
+            f"its policy class is from {module}; the MLP policies of PPO, A2C, MaskablePPO, SAC,"
+            " TQC, TD3, DDPG and DQN can be read"
         )
-    layers[0] = Layer(seen(layers[0].weight.T).T, layers[0].bias, layers[0].activation)
-    last = layers[-1]
-    layers[-1] = Layer(acted(last.weight), acted(last.bias), last.activation)
-    if _acts_in_physical_units(checkpoint, role) and last.activation == "linear":
-        layers[-1] = _normalizing(layers[-1], ActionCodec(role.action))
-    scaling, clip = _observation_scaling(checkpoint, role), math.inf
-    if statistics is not None:
-        scaling, clip = _normalized(scaling, role, Path(statistics))
-    return RolePolicy(role, scaling, clip, Network(layers))
-
-
-def _places(fields: Mapping[str, Field], size: int) -> Callable[[Array], Array] | None:
-    """Spreads SB3's `size` rows over the codec's. A bit is one number there, and two here."""
-    used = np.ones(sum(map(width, fields.values())), bool)
-    if size != len(used):
-        for field, span in zip(fields.values(), spans(fields).values(), strict=True):
-            if isinstance(field, Choice) and field.shape and field.count == 2:
-                used[span][::2] = False
-
-    def spread(rows: Array) -> Array:
-        wide = np.zeros((len(used), *rows.shape[1:]), rows.dtype)
-        wide[used] = rows
-        return wide
-
-    return spread if size == used.sum() else None
-
-
-def _same(saved: tuple[Array, Array], bounds: tuple[Array, Array]) -> bool:
-    ours, theirs = np.clip(bounds, -1e30, 1e30), np.clip(saved, -1e30, 1e30)
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-4, atol=1e-6)
-
-
-def _observation_scaling(checkpoint: Sb3Checkpoint, role: Role) -> dict[str, Scaling]:
-    """The saved bounds tell a raw environment from one of our faces, which scales."""
-    saved = checkpoint.observation_bounds
-    for scaling in ({}, declared_scaling(role.observation)):
-        if saved is None or _same(saved, ObservationCodec(role.observation, scaling).bounds()):
-            return scaling
-    raise InputError(_other_bounds("observations", saved))
-
-
-def _acts_in_physical_units(checkpoint: Sb3Checkpoint, role: Role) -> bool:
-    saved = checkpoint.action_bounds
-    for normalize in (False, True):
-        if saved is None or _same(saved, ActionCodec(role.action, normalize).bounds()):
-            return not normalize
-    raise InputError(_other_bounds("actions", saved))
-
-
-def _other_bounds(what: str, saved: Any) -> str:
-    return (
-        f"its {what} run from {saved[0]} to {saved[1]}, and the source's do not; name the source"
-        " with the wrappers that it was trained under"
+    kind = _KINDS[module]
+    if "features_extractor_class" in arguments or any("features_extractor" in n for n in weights):
+        raise InputError(
+            "it has a CNN or its own features extractor, whose code is not in the file"
+        )
+    if kind is _SAC and "actor.mu.0.weight" in weights:
+        raise InputError("it is a SAC policy with use_sde=True")
+    activation = kind.activation
+    if "activation_fn" in arguments:
+        named = re.fullmatch(r"<class 'torch\..*\.(\w+)'>", arguments["activation_fn"])
+        if not named or named[1] not in ACTIVATIONS:
+            raise InputError(
+                f"its activation is {arguments['activation_fn']}, and not one of"
+                f" {', '.join(ACTIVATIONS)}"
+            )
+        activation = ACTIVATIONS[named[1]]
+    *hidden, last = (
+        Layer(weight, weights[name.removesuffix("weight") + "bias"], activation)
+        for part in kind.parts
+        for name, weight in weights.items()
+        if re.fullmatch(rf"{re.escape(part)}(\.\d+)?\.weight", name)
     )
+    squashes = kind.squashes or arguments.get("squash_output") is True
+    return [*hidden, replace(last, activation="tanh" if squashes else "linear")]
 
 
-def _normalizing(layer: Layer, codec: ActionCodec) -> Layer:
-    """The same layer, putting out -1 to 1 across each action's bounds."""
-    center, scale = np.zeros(codec.width, np.float32), np.ones(codec.width, np.float32)
-    for name, scaling in codec.scaling.items():
-        center[codec.spans[name]], scale[codec.spans[name]] = map(np.ravel, scaling)
-    return Layer(layer.weight / scale[:, None], (layer.bias - center) / scale)
-
-
-def _normalized(
-    before: Mapping[str, Scaling], role: Role, path: Path
-) -> tuple[dict[str, Scaling], float]:
-    """VecNormalize's scaling, applied after `before`."""
-    try:
-        with np.load(path, allow_pickle=False) as saved:
-            mean, clip = saved["mean"].ravel(), float(saved.get("clip", 10))
-            spread = np.sqrt(saved["var"].ravel() + saved.get("epsilon", 1e-8))
-    except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"{path} must be a .npz file of the arrays 'mean' and 'var'") from None
-    size = sum(map(width, role.observation.values()))
-    if len(mean) != size or len(spread) != size or not np.isfinite([mean, spread]).all():
-        raise InputError(f"{path} must have a finite mean and var for each of {size} numbers")
-    scaling = {}
-    for name, span in spans(role.observation).items():
-        field = role.observation[name]
-        if name not in declared_scaling({name: field}):
-            raise InputError(f"statistics apply to numbers, and {name!r} is not one")
-        center, scale = before.get(name, (0.0, 1.0))
-        shape = role.columns[name].shape
-        scaling[name] = Scaling(
-            np.asarray(center + scale * mean[span].reshape(shape)),
-            np.asarray(scale * spread[span].reshape(shape)),
-        )
-    return scaling, clip
+def _bounds(space: Mapping[str, Any]) -> tuple[Array, Array] | None:
+    """SB3 writes a Box's bounds as NumPy prints them, beside the pickle."""
+    if "low" not in space or "..." in space["low"]:
+        return None
+    low, high = (np.array(re.findall(r"[^\s\[\]]+", space[end]), float) for end in ("low", "high"))
+    return low, high

@@ -55,7 +55,7 @@ class Network:
 
     def __call__(self, codec: ObservationCodec, observation: Values) -> Array:
         features = [self._features(codec, name, observation) for name in codec.fields]
-        return _through(self.layers, np.concatenate(features, axis=1))
+        return through(self.layers, np.concatenate(features, axis=1))
 
     def _features(self, codec: ObservationCodec, name: str, observation: Values) -> Array:
         x = codec.encode_field(name, observation).astype(np.float32)
@@ -68,9 +68,9 @@ class Network:
             images = x.reshape(-1, *declared.shape)
             if has_channels_first(declared.shape):
                 images = np.moveaxis(images, 1, -1)
-            return _through(self.branches[name], images).reshape(len(x), -1)
+            return through(self.branches[name], images).reshape(len(x), -1)
         present = x[..., :1]
-        records = _through(self.branches[name], x[..., 1:]) * present
+        records = through(self.branches[name], x[..., 1:]) * present
         mean = records.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
         return np.concatenate([mean, records.max(axis=1, initial=0)], axis=1)
 
@@ -83,11 +83,13 @@ def has_channels_first(shape: tuple[int, ...]) -> bool:
 def _in_slots(name: str, slots: Array, most: int) -> Array:
     """A network that does not pool over a Set has inputs for exactly `most` records."""
     if slots[:, most:].any():
-        raise InputError(f"this policy does not pool over {name!r}; it takes {most} records at most")
+        raise InputError(
+            f"this policy does not pool over {name!r}; it takes {most} records at most"
+        )
     return np.pad(slots[:, :most], ((0, 0), (0, max(most - slots.shape[1], 0)), (0, 0)))
 
 
-def _through(layers: Sequence[Layer], x: Array) -> Array:
+def through(layers: Sequence[Layer], x: Array) -> Array:
     for layer in layers:
         x = layer(x)
     return x

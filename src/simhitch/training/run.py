@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from simhitch.checking import check_before_training
 from simhitch.comparison import Comparison, compare, write_report
 from simhitch.contract import InputError, SimhitchError, Simulator, Spec, unknown
 from simhitch.core.controllers import RandomController
@@ -93,8 +94,6 @@ def train(
     options = {**earlier.options, **options} if earlier else options
     supervision = {"workers": workers, "timeout": timeout, "faults": folder / FAULTS}
     if check and not earlier:
-        from simhitch.checking import check_before_training
-
         check_before_training(source, options, supervised=bool(workers) or timeout is not None)
 
     with make(source, **supervision, **options) as simulator:

@@ -1,7 +1,7 @@
 """Drivers of multi-agent environments: PettingZoo's two APIs, and RLlib's."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -58,7 +58,9 @@ class AgentsDriver(Driver):
         return space
 
     def spaces(self, what: str) -> list[tuple[Any, Any]]:
-        agents = [each for each in self.possible or self._met if self.declared(what, each) is not None]
+        agents = [
+            each for each in self.possible or self._met if self.declared(what, each) is not None
+        ]
         return [(agent, self.space(what, agent)) for agent in agents]
 
     def is_keyed(self, space: Any, agent: Any) -> bool:
@@ -66,6 +68,17 @@ class AgentsDriver(Driver):
         if space_kind(space) != "Dict" or agent not in space.spaces:
             return False
         return space.spaces.keys() <= {*self.possible, *self._met, *self._listed()}
+
+    def is_one_observation(self, value: Mapping[Any, Any], agents: Iterable[Any]) -> bool:
+        """Whether a dict's keys are the parts of an observation. If they are the parts of an
+        action too, they are more likely agents' ids.
+        """
+
+        def has_its_keys(what: str, agent: Any) -> bool:
+            space = self.declared(what, agent)
+            return space_kind(space) == "Dict" and space.spaces.keys() == value.keys()
+
+        return any(has_its_keys("observation", a) and not has_its_keys("action", a) for a in agents)
 
     def _any_action_space(self, agent: Any) -> Any:
         self.guessed = True
@@ -161,19 +174,12 @@ class RllibDriver(_SimultaneousDriver):
     def _due(self, turn: Turn) -> list[Any]:
         observed = [each for each in turn.observations if each not in (ALL, COMMON)]
         known = {*self.possible, *turn.listed}
-        is_flat = observed and known.isdisjoint(observed) and self._is_one_observation(turn)
+        is_flat = known.isdisjoint(observed) and self.is_one_observation(turn.observations, known)
         if is_flat or not isinstance(turn.parts.get("obs"), Mapping):
             observed, self.guessed = turn.listed or self.possible, True
             self._met = dict.fromkeys(observed)
         turn.over = turn.over or (bool(self._met) and self._finished >= set(self._met))
         return [each for each in observed if each not in self._finished]
-
-    def _is_one_observation(self, turn: Turn) -> bool:
-        spaces = (self.declared("observation", each) for each in turn.listed or self.possible)
-        return any(
-            space_kind(space) == "Dict" and space.spaces.keys() == turn.observations.keys()
-            for space in spaces
-        )
 
 
 class AecDriver(AgentsDriver):

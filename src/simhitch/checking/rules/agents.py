@@ -11,7 +11,6 @@ from simhitch.checking.findings import Finding
 from simhitch.checking.rule import Rule
 from simhitch.checking.sites import definition
 from simhitch.checking.values import brief
-from simhitch.sources.spaces import space_kind
 
 _NAMES = {
     RLLIB: ("obs", "rewards", "terminateds", "truncateds", "infos"),
@@ -34,7 +33,9 @@ class NotPerAgent(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         for part, name in zip(PARTS, _NAMES[self.lab.api], strict=True):
-            if turn := next((each for each in episode.turns if _is_flat(episode, each, part)), None):
+            if turn := next(
+                (each for each in episode.turns if _is_flat(episode, each, part)), None
+            ):
                 value = turn.parts[part]
                 yield self.finding(
                     name,
@@ -248,5 +249,4 @@ def _is_flat(episode: Episode, turn: Turn, part: str) -> bool:
     if part == "info":
         is_keyed = not {*turn.observations, *turn.rewards, COMMON}.isdisjoint(value)
         return not (is_keyed or all(isinstance(each, Mapping) for each in value.values()))
-    spaces = (driver.declared("observation", agent) for agent in agents if part == "obs")
-    return any(space_kind(each) == "Dict" and each.spaces.keys() == value.keys() for each in spaces)
+    return part == "obs" and driver.is_one_observation(value, agents)

@@ -39,10 +39,11 @@ class WrongBaseClass(Rule):
         inner = self.lab.inner
         if not isinstance(inner, gymnasium.Env) or isinstance(inner, OldEnv):
             bases = {cls.__module__.partition(".")[0] for cls in type(inner).__mro__}
-            seen = "old gym's Env" if "gym" in bases or isinstance(inner, OldEnv) else "no Env"
+            is_old = "gym" in bases or isinstance(inner, OldEnv)
+            seen = "an Env of old gym" if is_old else "a plain class"
             yield self.finding(
                 "class",
-                f"{type(inner).__name__} inherits from {seen}, and not from gymnasium.Env",
+                f"{type(inner).__name__} is {seen}, and does not inherit from gymnasium.Env",
                 site=class_definition(inner),
                 seen=seen,
                 declared="gymnasium.Env",
@@ -117,7 +118,7 @@ class StepArity(Rule):
         if turn := next((each for each in episode.turns[1:] if each.misshapen), None):
             yield self.finding(
                 method,
-                f"{method}() returns {turn.misshapen}, not five values",
+                f"{method}() returns {turn.misshapen}, where five values are due",
                 episode,
                 turn.step,
                 seen=turn.misshapen,

@@ -191,7 +191,9 @@ def _follows(rewards: Array, values: list[Any]) -> bool:
 def _has_strayed(usual: Episode, run: Run, step: int) -> bool:
     now = run.episode.steps
     is_compared = step < now < len(usual.turns)
-    return is_compared and difference(usual.turns[now].observations, run.last.observations) is not None
+    return (
+        is_compared and difference(usual.turns[now].observations, run.last.observations) is not None
+    )
 
 
 def _stays(usual: Episode, changed: Episode, first: int) -> bool:

@@ -110,7 +110,9 @@ class SharedState(Rule):
         except NotTriedError:
             if not lab.is_singleton:
                 raise
-            yield self.finding("class", "the factory gives the same instance every time", mended=False)
+            yield self.finding(
+                "class", "the factory gives the same instance every time", mended=False
+            )
             return
         if not is_repeatable and lab.shared_changes() and lab.unrepeatable:
             yield self._found(lab.unrepeatable, "on a second instance")

@@ -165,7 +165,9 @@ class ObservationAliased(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         held = [(episode, turn) for turn in episode.turns]
-        held += [(episode.overwritten, episode.overwritten.turns[-1])] if episode.overwritten else []
+        held += (
+            [(episode.overwritten, episode.overwritten.turns[-1])] if episode.overwritten else []
+        )
         for owner, turn in held:
             if (path := is_overwritten(turn)) is not None:
                 agent = None

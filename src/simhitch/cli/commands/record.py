@@ -36,11 +36,11 @@ def record(
 ) -> None:
     """Write a controller's episodes as an offline dataset."""
     from simhitch import datasets
+    from simhitch.describing import describe
 
     what = {"episodes": episodes, "starts": starts, "seed": seed, "noise": noise, "resume": resume}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
     keywords: dict[str, Any] = what | how | {"overwrite": overwrite}
     keywords |= options.parse_options(set_options)
-    facts = datasets.record(source, controller, out, **keywords).summary()
-    width = max(map(len, facts))
-    typer.echo("\n".join(f"{name:{width}}  {value}" for name, value in facts.items()))
+    datasets.record(source, controller, out, **keywords)
+    typer.echo(describe(str(out), {}))

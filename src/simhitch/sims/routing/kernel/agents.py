@@ -25,7 +25,9 @@ from simhitch.sims.routing.rules import FLOW, NODE
 HINTS = ("flow", "node", "exit")
 COUNTS = ("generated", "succeeded", "dropped", *(f"dropped_{each}" for each in DROP_REASONS))
 
-_ROW = np.dtype([(name, "i8") for name in ("world", "agent", "status", *HINTS)] + [("reward", "f8")])
+_ROW = np.dtype(
+    [(name, "i8") for name in ("world", "agent", "status", *HINTS)] + [("reward", "f8")]
+)
 _SUMMARY = np.dtype(
     [(name, "i8") for name in ("state", *COUNTS)]
     + [(name, "f8") for name in ("time", "success_ratio", "mean_delay")]
@@ -75,7 +77,9 @@ def fill(report: Report, scenario: Scenario, batch: World, worlds: Array, agents
         for row in rows[:added]:
             flow = world.flows[row.flow]
             row.world, row.flow, row.exit = index, flow.number, flow.exit
-            observe(scenario, world, flow, row.node, report.observation[count], report.allowed[count])
+            observe(
+                scenario, world, flow, row.node, report.observation[count], report.allowed[count]
+            )
             count += 1
         _summarise(report.summaries[place], world.episode)
         _vacate_ended(world)
