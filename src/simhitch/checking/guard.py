@@ -83,7 +83,7 @@ class Guard:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 warnings.simplefilter("always", RuntimeWarning)
-                warnings.showwarning = self._note_warning
+                warnings.showwarning = self._note_warning  # type: ignore[assignment]
                 yield
         finally:
             if earlier is not None:

@@ -181,7 +181,7 @@ class Lab:
         self, episode: Episode, on: Instance | None = None, **changes: Any
     ) -> Divergence | None:
         """Plays an episode again, with changes to its trial, up to the first difference."""
-        run = self.begin(episode.trial._replace(**{"steps": episode.steps} | changes), on)
+        run = self.begin(episode.trial._replace(steps=episode.steps)._replace(**changes), on)
         while not (found := divergence(episode, run)) and self.advance(run):
             pass
         found = found or divergence(episode, run)

@@ -1,4 +1,4 @@
-"""The manual's page of rules, made from the rules. `python -m simhitch.checking.manual` prints it."""
+"""Prints the manual's page of rules, which is made from the rules themselves."""
 
 import inspect
 

@@ -85,7 +85,8 @@ class Rule:
 
     @classmethod
     def describe(cls, where: str, message: str, **details: Any) -> Finding:
-        usual = {"severity": cls.severity, "fix": cls.fix, "mended": bool(cls.mending)} | details
+        usual: dict[str, Any] = {"severity": cls.severity, "fix": cls.fix}
+        usual |= {"mended": bool(cls.mending), **details}
         usual["fix"] = inspect.cleandoc(usual["fix"])
         return Finding(cls.kind, where=where, message=message, **usual)
 

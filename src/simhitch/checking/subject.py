@@ -9,7 +9,7 @@ from simhitch.checking.drivers.agents import AecDriver, ParallelDriver, RllibDri
 from simhitch.checking.drivers.base import Driver, Habits, SingleDriver
 from simhitch.checking.drivers.contract import ContractDriver
 from simhitch.contract import Simulator
-from simhitch.core.loading import check_count
+from simhitch.core.loading import check_count, unescaped
 from simhitch.core.worlds import Worlds
 from simhitch.running.adapt import adapt, adapter_for
 from simhitch.running.resolve import can_copy, is_python_source, locate, open_source, raw_factory
@@ -37,7 +37,7 @@ class Subject:
         self.is_unique = False
         """Whether it is an instance that cannot be copied."""
         if not (self.outside or self.is_simulator):
-            self._make, self._adapter_options = raw_factory(self.target, options)
+            self._make, self._adapter_options = raw_factory(self.target, unescaped(options))
             if (horizon := self._adapter_options.get("horizon")) is not None:
                 self.horizon = check_count("horizon", horizon)
         is_factory = callable(self.target) and not hasattr(self.target, "step")

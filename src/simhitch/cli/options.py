@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from simhitch.contract import InputError
+from simhitch.core.loading import escaped
 
 Source = Annotated[
     str,
@@ -43,7 +44,12 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier ou
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
+def source_options(pairs: Sequence[str] | None) -> dict[str, Any]:
+    """What `--set` gave. It is the source's, even if the command has an option of that name."""
+    return escaped(parse_pairs(pairs))
+
+
+def parse_pairs(pairs: Sequence[str] | None) -> dict[str, Any]:
     """NAME=VALUE pairs. A value is a Python literal or true/false where it can be, or else text."""
     options = {}
     for pair in pairs or ():

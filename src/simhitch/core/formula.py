@@ -14,7 +14,7 @@ from simhitch.contract import Array, InputError, Real, SimulatorError, unknown
 from simhitch.core.loading import describe, load_object
 from simhitch.core.natural import Named
 from simhitch.core.values import checked, unstacked
-from simhitch.core.worlds import NOTHING, Record
+from simhitch.core.worlds import Record
 
 _NUMBER = Real()
 _GROUPS = {
@@ -84,7 +84,7 @@ class Formula:
             if self.names[0] not in known:
                 raise unknown("field", self.names[0], known)
             return {self.names[0]: self.names[0]}
-        sources = {}
+        sources: dict[str, Any] = {}
         for place, (name, parameter) in enumerate(self._parameters.items()):
             if parameter.kind is parameter.VAR_KEYWORD:
                 sources |= {each: each for each in known}
@@ -147,5 +147,5 @@ def _copies(columns: Record) -> _Fields:
 
 def _cells(column: Array | _Fields, rows: int) -> list[Any]:
     if isinstance(column, _Fields):
-        return [_Fields(each) for each in unstacked(column) or [NOTHING] * rows]
+        return [_Fields(each) for each in unstacked(column) or [{}] * rows]
     return column.tolist() if column.ndim == 1 else list(column)

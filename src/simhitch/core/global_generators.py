@@ -10,6 +10,7 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _WATCHED_CALLS = 5000
 _first_world = ContextVar("first_world", default=0)
@@ -29,13 +30,13 @@ def numbered_from(first: int) -> Iterator[None]:
 def seeded_by_place(world: int) -> Iterator[None]:
     """Around the making of a world, so that what it draws is the same in whichever process."""
     seed = 2**31 + _first_world.get() + world  # beyond the seeds of episodes
-    own = np.random.get_bit_generator(), random.getstate()
-    np.random.set_bit_generator(np.random.MT19937(seed))
+    own = get_bit_generator(), random.getstate()
+    set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
     try:
         yield
     finally:
-        np.random.set_bit_generator(own[0])
+        set_bit_generator(own[0])
         random.setstate(own[1])
 
 
@@ -134,11 +135,11 @@ class _NumpyGenerator(_Generator):
         self._bait, self._twin = np.random.MT19937(0), np.random.MT19937(0)
 
     def borrow(self, swapped: bool) -> None:
-        self._own = np.random.get_bit_generator()
-        np.random.set_bit_generator(self._bait)
+        self._own = get_bit_generator()
+        set_bit_generator(self._bait)
 
     def give_back(self, swapped: bool) -> None:
-        np.random.set_bit_generator(self._own)
+        set_bit_generator(self._own)
         self.drawn |= self._bait.random_raw() != self._twin.random_raw()
 
     def _seed(self, seed: int) -> None:
@@ -148,7 +149,7 @@ class _NumpyGenerator(_Generator):
         return np.random.random()
 
     def _load(self, world: int) -> None:
-        np.random.set_bit_generator(self._bits[world])
+        set_bit_generator(self._bits[world])
 
 
 class _PythonGenerator(_Generator):

@@ -13,6 +13,13 @@ from typing import Any
 
 from simhitch.contract import InputError, SimhitchError, unknown
 
+_OUR_KEYWORDS = {
+    *("budget", "check", "faults", "library", "overwrite", "ray", "resume", "timeout", "workers"),
+    *("algo", "episodes", "noise", "seed", "settings", "starts", "steps", "tensorboard"),
+    *("controller", "controllers", "original", "out", "source", "task"),
+    *("masks", "normalize", "role", "statistics", "to"),
+}
+
 
 def split_name(name: str) -> tuple[str, str]:
     """The file or module, and the attribute (empty if there is none), of `place:attribute`."""
@@ -66,6 +73,18 @@ def describe(error: BaseException) -> str:
     last = frames[-1] if frames and not frames[-1].filename.startswith("<frozen") else None
     place = f" ({Path(last.filename).name}, line {last.lineno})" if last else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def escaped(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A source's options, with an underscore after each name that is also one of our keywords."""
+    return {name + "_" * (name in _OUR_KEYWORDS): value for name, value in options.items()}
+
+
+def unescaped(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name.removesuffix("_") if name[:-1] in _OUR_KEYWORDS else name: value
+        for name, value in options.items()
+    }
 
 
 def option_names(function: Callable[..., Any]) -> list[str]:

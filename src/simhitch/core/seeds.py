@@ -5,6 +5,7 @@ draw cannot depend on which other worlds are in the batch.
 """
 
 import secrets
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SEED_BITS = 31  # so that every simulator can take a seed, even as a Java int
 
 
-def scramble(bits: Array) -> Array:
+def scramble(bits: Any) -> Any:
     """SplitMix64's finaliser. Numba compiles this same function for the kernels."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

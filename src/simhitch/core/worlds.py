@@ -108,7 +108,7 @@ class Worlds(Simulator):
         self._threads = ThreadPoolExecutor(len(members)) if members[0].waits else None
         self._resets: Methods = [member.reset for member in members]
         self._steps: Methods = [member.step for member in members]
-        self._all_methods = [self._resets, self._steps]
+        self._all_methods: list[list[Any]] = [self._resets, self._steps]
         self._said: set[str] = set()
         self._generators = GlobalGenerators(self._say_generators_are_seeded)
         for member in members:

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -56,8 +57,8 @@ def fitted(actor: Foreign, role: Role, statistics: PathLike | None) -> RolePolic
         observed, due = (sum(map(width, each.values())) for each in (role.observation, role.action))
         joint = f". {JOINT_POLICY}" if math.isclose(observed / inputs, due / outputs) else ""
         raise InputError(
-            f"it has {inputs} inputs and {outputs} outputs, for an observation of {observed} numbers"
-            f" and an action of {due}{joint}"
+            f"it has {inputs} inputs and {outputs} outputs, for an observation of {observed}"
+            f" numbers and an action of {due}{joint}"
         )
     layers[0] = Layer(seen(layers[0].weight.T).T, layers[0].bias, layers[0].activation)
     last = layers[-1]

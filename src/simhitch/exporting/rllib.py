@@ -56,9 +56,8 @@ def _layers(module: Any) -> list[Layer]:
     for part in _parts(module):
         name = type(part).__name__
         if isinstance(part, torch.nn.Linear) and part.bias is not None:
-            layers.append(
-                Layer(*(each.numpy(force=True).copy() for each in (part.weight, part.bias)))
-            )
+            weight, bias = (each.numpy(force=True).copy() for each in (part.weight, part.bias))
+            layers.append(Layer(weight, bias))
         elif name in ACTIVATIONS and layers:
             layers[-1] = replace(layers[-1], activation=ACTIVATIONS[name])
         else:

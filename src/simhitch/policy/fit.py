@@ -61,7 +61,8 @@ def _summary(field: Field, what: str) -> str:
         return f"{text} among {field.names or field.count!r} from {field.first!r}"
     if what == "action":
         low, high = (
-            np.array2string(np.float32(end), separator=", ") for end in (field.low, field.high)
+            np.array2string(np.asarray(end, np.float32), separator=", ")
+            for end in (field.low, field.high)
         )
         text += f" from {low} to {high}"
     return f"{text} in {field.unit}" if field.unit else text

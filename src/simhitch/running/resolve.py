@@ -25,6 +25,7 @@ from simhitch.core.loading import (
     option_names,
     own_names,
     split_name,
+    unescaped,
 )
 from simhitch.core.worlds import World, Worlds
 from simhitch.running.adapt import ADAPTER_OPTIONS, adapt
@@ -62,16 +63,18 @@ def make_batch(source: Any, most: int = MOST_WORLDS, **options: Any) -> Simulato
     """Like `make`, with as many worlds as suit the source, up to `most`, unless `worlds` is set."""
     if options.get("worlds") is not None:
         return make(source, **options)
-    single = make(source, **options | {"worlds": 1})
+    options.pop("worlds", None)
+    single = make(source, **options)
     worlds = min(most, max(single.spec.batch, options.get("workers", 0)))
     if worlds <= single.worlds:
         return single
     single.close()
-    return make(source, **options | {"worlds": worlds})
+    return make(source, worlds=worlds, **options)
 
 
 def open_source(source: Any, worlds: int, options: Mapping[str, Any]) -> Simulator:
     """The simulator, not yet checked."""
+    options = unescaped(options)
     if open_it := opener(source):
         check_options(open_it, options)
         return open_it(worlds=worlds, **options)

@@ -67,7 +67,8 @@ class EventModel(Configurable, ABC):
         An observed field that is not given is read from the attribute of its name. `allowed` has
         a mask for any Choice control. Several controls come back as a dict.
         """
-        return self._episode.request(agent, observation, allowed)
+        request: simpy.Event = self._episode.request(agent, observation, allowed)
+        return request
 
     def credit(self, reward: float, to: Hashable = AGENT) -> None:
         """Adds to the reward of that agent's latest decision, however long ago it was."""
@@ -218,7 +219,7 @@ class _Episode:
         except Exception as copied:
             error = copied
             while type(error.__cause__) is type(error):  # SimPy copies it for each waiting process
-                error = error.__cause__  # type: ignore[assignment]
+                error = error.__cause__
             if isinstance(error, SimulatorError):
                 raise error from None
             cause = f"a process raised {describe(error)} at time {self.env.now:g}"

@@ -111,7 +111,7 @@ class JointWorld(MultiAgentWorld):
         """For each agent, the rows that it sees."""
         if self._seen == self._count - 1:
             return (np.arange(self._count)[:, None] + np.arange(1, self._count)) % self._count
-        distances = sum(np.subtract.outer(each, each) ** 2 for each in table.T[self._compared])
+        distances: Any = sum(np.subtract.outer(each, each) ** 2 for each in table.T[self._compared])
         np.fill_diagonal(distances, np.inf)
         return np.argpartition(distances, self._seen, axis=1)[:, : self._seen]
 

@@ -80,7 +80,7 @@ class Entry:
         if not isinstance(field, Choice):
             return Choice(count, shape=field.shape, first=self.first or 0, names=names)
         if count != field.count or self.first not in (None, field.first):
-            raise InputError(f"the source has {field.count} choices, numbered from {field.first}")
+            raise InputError(f"the source has {field.count!r} choices, from {field.first!r} on")
         return dataclasses.replace(field, names=names or field.names)
 
 

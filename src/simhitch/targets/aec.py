@@ -18,6 +18,8 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
     `observe` gives what an agent saw at its latest turn: a simulator shows nothing in between.
     """
 
+    agent_selection: str
+
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         news = self._begin(seed, options)
         self.agents = []
@@ -37,7 +39,7 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
         if agent in self._observations:
             return self._observations[agent]
         space = self.observation_space(agent)
-        return np.clip(np.zeros_like(space.low), space.low, space.high)
+        return np.zeros_like(space.low).clip(space.low, space.high)
 
     def step(self, action: Any) -> None:
         self._require_episode()
@@ -78,7 +80,7 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
         self._rewarded = list(news)
         self._chosen: dict[str, Array] = {}
         self._turns = deque(sorted(news, key=lambda name: news[name].status == DECIDING))
-        self.agent_selection: str = self._turns[0]
+        self.agent_selection = self._turns[0]
 
     def _admit(self, agent: str) -> None:
         self.agents.append(agent)

@@ -147,7 +147,7 @@ class NamedAgentsFace:
             lost, self._present = self._present, {}
             return {name: News(seen, 0.0, TRUNCATED, {"lost": True}) for name, seen in lost.items()}
         metrics = {name: each[0].item() for name, each in frame.metrics.items()}
-        news = {}
+        news: dict[str, News] = {}
         for role in self._views:
             if rows := frame.rows.get(role):
                 news |= self._news_of(role, rows, metrics)

@@ -61,7 +61,7 @@ def storable(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    description = vars(checkpoint) | {
+    description: dict[str, Any] = vars(checkpoint) | {
         "format_version": FORMAT_VERSION,
         "settings": dataclasses.asdict(checkpoint.settings),
         "roles": {name: role.to_json() for name, role in checkpoint.roles.items()},

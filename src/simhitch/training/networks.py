@@ -76,7 +76,7 @@ class _SetPooling(nn.Module):
         )
 
     def forward(self, flat: torch.Tensor) -> torch.Tensor:
-        slots = flat.unflatten(-1, (-1, self._slot_width))
+        slots = torch.unflatten(flat, -1, (-1, self._slot_width))
         counts = slots[..., :1].sum(dim=-2)
         slots = slots[..., : max(int(counts.max()), 1), :]  # records come first; skip the rest
         records = self.layers(slots[..., 1:]) * slots[..., :1]

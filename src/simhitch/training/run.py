@@ -92,7 +92,11 @@ def train(
     make_learner = _learner(library, ray)
     monitor = Monitor(folder, tensorboard)
     options = {**earlier.options, **options} if earlier else options
-    supervision = {"workers": workers, "timeout": timeout, "faults": folder / FAULTS}
+    supervision: dict[str, Any] = {
+        "workers": workers,
+        "timeout": timeout,
+        "faults": folder / FAULTS,
+    }
     if check and not earlier:
         check_before_training(source, options, supervised=bool(workers) or timeout is not None)
 

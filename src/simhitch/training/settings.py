@@ -92,7 +92,8 @@ def choose_settings(
         chosen |= _FRUGAL | ({"steps": 30_000, "rollout": 512} if seconds > SLOW else {})
     elif algo == "ppo" and spec.batch >= _BATCHED["worlds"]:
         chosen |= _BATCHED
-    settings = Settings(**chosen | authored | given | {"algo": algo})
+    chosen |= {**authored, **given, "algo": algo}
+    settings = Settings(**chosen)
     return dataclasses.replace(settings, **_sizes(settings, spec, given, workers))
 
 
@@ -146,7 +147,7 @@ def _objection(algo: str, spec: Spec) -> str | None:
 
 def _sizes(
     settings: Settings, spec: Spec, given: Mapping[str, Any], workers: int
-) -> dict[str, int]:
+) -> dict[str, Any]:
     """The sizes that were not given, shrunk to fit the number of steps and the memory."""
     widest = max(sum(map(width, role.observation.values())) for role in spec.roles.values())
     room = max(_MOST_NUMBERS // widest, _SMALLEST_MINIBATCH)

@@ -102,9 +102,9 @@ def test_a_run_that_sticks_in_fresh_is_replaced(task, server, fault):
 
 def test_endless_fresh_is_an_error_within_the_deadline(task, server):
     server.fault = "always"
-    with simhitch.make(task(), deadline=2) as simulator:
-        with pytest.raises(SimulatorError, match="FRESH, with no next decision after 2 s"):
-            reset(simulator)
+    stuck = pytest.raises(SimulatorError, match="FRESH, with no next decision after 2 s")
+    with simhitch.make(task(), deadline=2) as simulator, stuck:
+        reset(simulator)
 
 
 def test_a_failed_run_gives_its_reason_and_a_reset_recovers(task):

@@ -67,7 +67,7 @@ class AgentsDriver(Driver):
         """Whether it is a Dict with agents' ids as its keys."""
         if space_kind(space) != "Dict" or agent not in space.spaces:
             return False
-        return space.spaces.keys() <= {*self.possible, *self._met, *self._listed()}
+        return set(space.spaces) <= {*self.possible, *self._met, *self._listed()}
 
     def is_one_observation(self, value: Mapping[Any, Any], agents: Iterable[Any]) -> bool:
         """Whether a dict's keys are the parts of an observation. If they are the parts of an

@@ -150,7 +150,7 @@ class RewardRepeated(Rule):
             )
 
     def _total(self, episode: Episode) -> str | None:
-        """A number inside that the rewards follow, that keeps a change, and that is not observed."""
+        """An unobserved number inside that the rewards follow, and that keeps a change."""
         trial = episode.trial._replace(steps=min(episode.steps, _FOLLOWED_STEPS))
         with self.lab.fresh() as instance:
             usual, history = probes.followed(self.lab, trial, instance)

@@ -123,7 +123,7 @@ class SharedState(Rule):
         elif not lab.unseeded and (found := self._interleave(lambda instance: {})):
             yield self.finding(
                 "reset",
-                "reset() seeds a generator that all instances share, so they take each other's draws",
+                "reset() seeds a generator that all instances share, so their draws mix",
                 found.episode,
                 found.step,
                 site=definition(lab.inner, "reset"),

@@ -222,7 +222,7 @@ def _spans(box: Any, low: float, high: float) -> bool:
 
 def _looks_like_image(box: Any) -> bool:
     """Boards and windows of a time series have several axes too, but are small or not pixels."""
-    shape = tuple(box.shape)
+    shape: tuple[int, ...] = tuple(box.shape)
     has_pixels = box.dtype == np.uint8 or _spans(box, 0, 255)
     if len(shape) == 2:
         return min(shape) >= 8 if has_pixels else min(shape) >= 32 and _spans(box, 0, 1)

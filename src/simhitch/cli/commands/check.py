@@ -1,5 +1,5 @@
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,8 +30,8 @@ def check(
     """Name every fault in an environment. Exits with 0: no errors; 1: errors; 2: could not run."""
     from simhitch.checking import check as run
 
-    keywords = {"library": library, "budget": budget, "timeout": timeout}
-    report = run(source, **keywords | options.parse_options(set_options))
+    keywords: dict[str, Any] = {"library": library, "budget": budget, "timeout": timeout}
+    report = run(source, **keywords | options.source_options(set_options))
     if as_json:
         typer.echo(json.dumps(report.to_json(), default=repr))
     else:

@@ -44,7 +44,7 @@ def compare(
     what = {"episodes": episodes, "starts": starts, "seed": seed, "out": out}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
     keywords: dict[str, Any] = what | how | {"overwrite": overwrite}
-    keywords |= options.parse_options(set_options)
+    keywords |= options.source_options(set_options)
     with options.stdout_reserved():
         result = comparison.compare(source, controllers, **keywords)
     typer.echo(json.dumps(result.to_json()) if as_json else result)

@@ -42,5 +42,5 @@ def export(
 
     keywords: dict[str, Any] = {"to": to, "source": source, "statistics": statistics, "role": role}
     keywords |= {"normalize": normalize, "overwrite": overwrite}
-    written = exporting.export(original, out, **keywords | options.parse_options(set_options))
+    written = exporting.export(original, out, **keywords | options.source_options(set_options))
     typer.echo(f"Wrote {written}.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from simhitch.cli.options import SetOptions, Source, Timeout, Workers, parse_options
+from simhitch.cli.options import SetOptions, Source, Timeout, Workers, source_options
 
 
 def serve(
@@ -30,7 +30,7 @@ def serve(
     from simhitch.running.resolve import make
     from simhitch.targets.rpc import Server
 
-    given = parse_options(options)
+    given = source_options(options)
     server = Server(
         lambda worlds: make(source, worlds=worlds, workers=workers, timeout=timeout, **given),
         port=port,

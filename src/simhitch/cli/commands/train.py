@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +11,8 @@ from simhitch.cli.options import (
     Timeout,
     Workers,
     Worlds,
-    parse_options,
+    parse_pairs,
+    source_options,
 )
 
 
@@ -48,10 +49,11 @@ def train(
     """Train a controller, and write DIR/policy.safetensors and DIR/report.html."""
     from simhitch import training
 
-    what = {"steps": steps, "seed": seed, "algo": algo, "settings": parse_options(settings)}
+    what = {"steps": steps, "seed": seed, "algo": algo, "settings": parse_pairs(settings)}
     run_as = {"library": library, "resume": resume, "overwrite": overwrite, "check": check}
     report = {"episodes": episodes, "tensorboard": tensorboard}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
-    run = training.train(source, out, **what | run_as | report | how | parse_options(options))
+    keywords: dict[str, Any] = what | run_as | report | how
+    run = training.train(source, out, **keywords | source_options(options))
     typer.echo(run.comparison)
     typer.echo(f"\nPolicy: {out / 'policy.safetensors'}\nReport: {out / 'report.html'}")

@@ -26,7 +26,7 @@ ROOM = 16
 MOST_NUMBERS = 10_000_000
 MOST_FIELDS = 10_000
 
-_SMALLEST_NORMAL = {"float": np.finfo(np.float32).tiny, "double": np.finfo(np.float64).tiny}
+_SMALLEST_NORMAL = {"float": 2.0**-126, "double": 2.0**-1022}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class MessageDecoder:
             places = {number: place for place, number in enumerate(names)}
             self.fields[name] = Choice(len(names), shape=shape, names=tuple(names.values()))
         elif kind in _SMALLEST_NORMAL:
-            self._unproven[name] = float(_SMALLEST_NORMAL[kind])
+            self._unproven[name] = _SMALLEST_NORMAL[kind]
             self.fields[name] = Real(shape=shape)
         else:
             low = 0 if kind.startswith(("bool", "uint", "fixed")) else -np.inf

@@ -47,7 +47,7 @@ def read_reset(data: bytes) -> tuple[Array, Array, Values]:
 
 
 def write_step(actions: Mapping[str, Actions]) -> bytes:
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for role, each in actions.items():
         arrays |= {f"{role}/world": each.world, f"{role}/agent": each.agent}
         arrays |= _prefixed(f"{role}/action/", each.values)

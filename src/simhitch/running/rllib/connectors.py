@@ -17,7 +17,7 @@ from simhitch.targets.rllib.observations import ObservationForm
 from simhitch.targets.spaces import RoleView, action_space
 
 _ONE_ROW = np.zeros(1, np.int64)
-_UNREAD = spaces.Discrete(1)
+_UNREAD: spaces.Space[Any] = spaces.Discrete(1)
 
 
 class EncodeObservations(ConnectorV2):  # type: ignore[misc]

@@ -127,7 +127,7 @@ def _role(roles: Mapping[str, str], agent: str, *_: Any, **__: Any) -> str:
     return roles.get(f"{agent.rpartition('_')[0]}_0") or next(iter(roles.values()))
 
 
-def _spaces(face: Face) -> dict[str, tuple[spaces.Space[Any], spaces.Space[Any]]]:
+def _spaces(face: Any) -> dict[str, tuple[spaces.Space[Any], spaces.Space[Any]]]:
     """The observation and action space of each role."""
     if not isinstance(face, MultiAgentFace):
         return {AGENT: (face.observation_space, face.action_space)}

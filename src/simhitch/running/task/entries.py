@@ -67,7 +67,8 @@ def _entry(table: str, written: dict[str, Any]) -> Entry:
         raise InputError("first numbers the choices, but there are none")
     if isinstance(choices := written.get("choices"), list):
         written = written | {"choices": tuple(choices)}
-    entry = Entry(**written | {"shape": _shape(written)})
+    given: dict[str, Any] = {**written, "shape": _shape(written)}
+    entry = Entry(**given)
     entry.refine()  # which checks the bounds against each other
     return entry
 

@@ -115,7 +115,8 @@ class Fault:
             episodes = [Episode(**each) for each in given["episodes"]]
             for episode in episodes:
                 list(episode.calls())
-            return cls(**given | {"episodes": episodes, "options": dict(given["options"])})
+            given.update(episodes=episodes, options=dict(given["options"]))
+            return cls(**given)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {type(error).__name__}: {error}") from None
 

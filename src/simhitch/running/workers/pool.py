@@ -168,7 +168,11 @@ class Pool(Simulator):
 def _checked_timeout(timeout: Any) -> float | None:
     if timeout is None:
         return None
-    if isinstance(timeout, bool) or not isinstance(timeout, Real) or not 0 < timeout < math.inf:
+    if (
+        isinstance(timeout, bool)
+        or not isinstance(timeout, Real)
+        or not 0 < float(timeout) < math.inf
+    ):
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
     return float(timeout)
 

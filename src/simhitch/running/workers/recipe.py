@@ -40,7 +40,7 @@ class Recipe:
 def _registered_here(source: Any) -> Iterator[EnvSpec]:
     """The source's own id; or, for a factory, the ids of the caller's script or notebook."""
     for name, entry in gymnasium.registry.items():
-        maker = entry.entry_point
+        maker: Any = entry.entry_point
         if isinstance(maker, str) and maker.startswith("__main__:"):
             maker = load_env_creator(maker)
         in_main = getattr(maker, "__module__", None) == "__main__"

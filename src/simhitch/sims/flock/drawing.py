@@ -46,8 +46,9 @@ def paths(scenes: Sequence[Values]) -> Picture:
     figure = Figure(figsize=(6, 6), layout="constrained")
     axes = figure.add_subplot(xlabel="x", ylabel="y")
     axes.add_collection(LineCollection(list(tracks), colors=colours, linewidths=0.6, alpha=0.5))
-    axes.scatter(*tracks[:, 0].T, s=size, facecolors="none", edgecolors="grey", label="start")
-    axes.scatter(*tracks[:, -1].T, s=size, c=colours, label="end", zorder=3)
+    (x, y), (last_x, last_y) = tracks[:, 0].T, tracks[:, -1].T
+    axes.scatter(x, y, s=size, facecolors="none", edgecolors="grey", label="start")
+    axes.scatter(last_x, last_y, s=size, c=colours, label="end", zorder=3)
     axes.set_aspect("equal", adjustable="datalim")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
     file = io.BytesIO()

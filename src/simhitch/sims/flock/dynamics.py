@@ -1,6 +1,7 @@
 """How boids start and move. Positions and velocities are complex numbers, x + iy."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -18,7 +19,7 @@ from simhitch.sims.flock.rules import (
 )
 
 kernel = njit(cache=True, error_model="numpy")
-_scramble = njit(seeds.scramble)
+_scramble: Any = njit(seeds.scramble)
 
 
 def lattice(boids: int) -> Array:

@@ -1,7 +1,6 @@
 """Many flocks as one simulator."""
 
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Real as Number
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class Flock(Simulator):
                 f"{worlds:,} worlds of {boids:,} boids are more than {MOST_BOIDS_IN_ALL:,} boids;"
                 " use fewer worlds"
             )
-        if isinstance(spread, bool) or not isinstance(spread, Number) or not 0 <= spread <= 180:
+        if type(spread) is bool or not hasattr(spread, "__float__") or not 0 <= spread <= 180:
             raise InputError(f"spread must be an angle from 0 to 180 degrees, not {spread!r}")
         if str(neighbours) not in rules.ROLES:
             raise unknown("view of the neighbours", neighbours, rules.ROLES)

@@ -37,7 +37,7 @@ class Rules(ABC):
 
 
 def outside(state: Array) -> Array:
-    left: Array = ((state < LOWEST[:, None]) | (state > HIGHEST[:, None])).any(axis=0)
+    left: Array = np.any((state < LOWEST[:, None]) | (state > HIGHEST[:, None]), axis=0)
     return left
 
 

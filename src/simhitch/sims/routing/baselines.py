@@ -103,7 +103,7 @@ class Gcasp(Controller):
 
     def _other_goal(self, world: int, node: int) -> int:
         goal = self._goals[self._generators[world].integers(len(self._goals) - 1)]
-        return self._goals[-1] if goal == node else goal
+        return int(self._goals[-1] if goal == node else goal)
 
     def _find_path(
         self, node: int, goal: int, barred: frozenset[tuple[int, int]]

@@ -77,14 +77,15 @@ class Drawing:
         )
         dropped = drops.sum(axis=1)
         halo = np.where(dropped, 2 * size + 1200 * dropped / max(dropped.max(), 20), 0)
-        axes.scatter(*places.T, s=halo, c="#D55E00", alpha=0.3, linewidths=0)
+        x, y = places.T
+        axes.scatter(x, y, s=halo, c="#D55E00", alpha=0.3, linewidths=0)
         colours = _colours(node_load, np.array([node.capacity for node in network.nodes]))
         ends = {"^": network.ingress, "s": network.egress}
         others = sorted({*range(len(places))} - {*network.ingress, *network.egress})
         for marker, nodes in {"o": others, **ends}.items():
             area = size if marker == "o" else max(size, 70)
             axes.scatter(
-                *places[nodes].T, area, colours[nodes], marker=marker, edgecolors="#333", lw=0.6
+                x[nodes], y[nodes], area, colours[nodes], marker=marker, edgecolors="#333", lw=0.6
             )
         named = (
             range(len(places)) if len(places) <= _MOST_NAMED else network.ingress + network.egress

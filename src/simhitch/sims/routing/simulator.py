@@ -107,7 +107,7 @@ class Routing(Simulator):
         self._role = AGENT if agents == "team" else agents
         self.worlds = worlds
         self.spec = self._describe()
-        fields = self.spec.roles[self._role].observation
+        fields = self.spec.roles[self._role].columns
         self._columns = {
             name: span if fields[name].shape else span.start for name, span in spans(fields).items()
         }

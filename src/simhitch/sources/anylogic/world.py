@@ -26,7 +26,7 @@ class AnyLogicWorld(SingleAgentWorld):
         wanted = wanted or Wanted()
         self._configuration = outline.fixed("start", wanted.start)
         # The server refuses an action that leaves an array out.
-        self._held = {
+        self._held: dict[str, Any] = {
             name: [] if slot.axes and slot.default is None else slot.default
             for name, slot in session.action.items()
         } | outline.fixed("action", wanted.action)

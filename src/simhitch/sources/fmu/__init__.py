@@ -20,7 +20,9 @@ def open_fmu(path: Path, *, worlds: int, wanted: Wanted | None = None, **options
     check_count("worlds", worlds, most=MOST_PROCESSES)
     description = read_description(path)
     outline = describe_fmu(description, path.stem)
-    settings = Settings(**options).completed(description, outline, wanted and wanted.horizon)
+    settings = Settings(**options).completed(
+        description, outline, wanted.horizon if wanted else None
+    )
     spec = outline.spec(wanted or Wanted(), horizon=settings.horizon, batch=_BATCH)
     return Worlds.of(lambda: FmuWorld(path, settings, outline, spec, wanted), worlds)
 

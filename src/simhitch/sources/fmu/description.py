@@ -68,7 +68,8 @@ def describe_fmu(description: Any, name: str) -> Outline:
     }
     if stop_time := _default(description, "stopTime"):
         options["stop_time"] = stop_time
-    return Outline(name, **tables, metrics=metrics, options=options, ends=bool(stop_time))
+    observation, action, start = tables.values()
+    return Outline(name, observation, action, start, metrics, options=options, ends=bool(stop_time))
 
 
 def _default(description: Any, name: str) -> Any:

@@ -46,8 +46,8 @@ class FmuWorld(SingleAgentWorld):
             with at(f"start {name}"):
                 constant(self.spec.start[name], value)
         values = self._fixed | self._outline.written("start", self.spec.start, start)
-        if name := self._settings.seed_parameter:
-            values.setdefault(name, seed % 2**31)
+        if self._settings.seed_parameter:
+            values.setdefault(self._settings.seed_parameter, seed % 2**31)
         self._steps = 0
         return self._report(self._process.call("reset", _flat(values)))
 

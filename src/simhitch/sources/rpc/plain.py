@@ -134,7 +134,7 @@ class RemoteWorld(SingleAgentWorld):
 
 def _packed(settings: Record, prefix: str = "") -> dict[str, Any]:
     """Settings as tensors. A nested dict's names are joined by dots, as dm_env_rpc joins them."""
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
             tensors |= _packed(value, f"{prefix}{name}.")

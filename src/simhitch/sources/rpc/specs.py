@@ -85,7 +85,7 @@ class Layout:
 
     def read(self, tensors: Any, status: int, steps: int) -> Report:
         values = {name: self._value(name, tensors) for name in self._wanted}
-        observation = {}
+        observation: dict[str, Any] = {}
         for name in self._observed:
             if isinstance(values[name], dict):
                 observation |= {f"{name}.{member}": each for member, each in values[name].items()}

@@ -34,11 +34,12 @@ class MultiAgentFace(NamedAgentsFace, MultiAgentEnv):  # type: ignore[misc]
         self.roles = self._roles or {f"{role}_0": role for role in self._views}
         """The role of each of `possible_agents`."""
         self.possible_agents = list(self.roles)
-        self.observation_spaces = {name: self.get_observation_space(name) for name in self.roles}
+        observed: dict[str, Any] = {name: self.get_observation_space(name) for name in self.roles}
+        self.observation_spaces = observed
         self.action_spaces = {name: self.get_action_space(name) for name in self.roles}
         # Methods in PettingZoo, and attributes in RLlib.
-        vars(self)["observation_space"] = spaces.Dict(self.observation_spaces)
-        vars(self)["action_space"] = spaces.Dict(self.action_spaces)
+        self.__dict__["observation_space"] = spaces.Dict(observed)
+        self.__dict__["action_space"] = spaces.Dict(self.action_spaces)
         MultiAgentEnv.__init__(self)
         self._runner = runner
         self._known: set[str] = set()  # the agents that RLlib takes to be in the episode

@@ -58,7 +58,7 @@ def _describe(specs: Any, fields: Mapping[str, Column], always_bounded: bool) ->
         tensor.name, tensor.dtype = name, tensor_utils.np_type_to_data_type(field.dtype)
         tensor.shape.extend(field.shape)
         largest = LARGEST if isinstance(field, Real) else _LARGEST_INTEGER
-        ends = []
+        ends: list[Any] = []
         for end in field.bounds:
             end = np.clip(end, -largest, largest)
             if not end.size or (not always_bounded and (np.abs(end) == largest).all()):

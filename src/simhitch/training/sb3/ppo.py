@@ -121,7 +121,6 @@ class PpoStudent(Student):
 
     def _values(self, observations: Array) -> Any:
         with torch.no_grad():
-            chunks = torch.from_numpy(observations).split(_CHUNK)
-            return torch.cat([self.model.policy.predict_values(each) for each in chunks]).numpy()[
-                :, 0
-            ]
+            chunks = torch.split(torch.from_numpy(observations), _CHUNK)
+            values = torch.cat([self.model.policy.predict_values(each) for each in chunks])
+        return values.numpy()[:, 0]

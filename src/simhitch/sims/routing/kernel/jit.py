@@ -23,8 +23,7 @@ def entry_point(function: _Function) -> _Function:
 
 def jit(function: _Function) -> _Function:
     """Called from the kernel. LLVM inlines it, since a call would copy every tuple of arrays."""
-    register = register_jitable(forceinline=True, **_OPTIONS)  # type: ignore[no-untyped-call]
-    return cast(_Function, register(function))
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def expanded(function: _Function) -> _Function:
