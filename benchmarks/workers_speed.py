@@ -90,6 +90,18 @@ def measure(name, source, maker):
             report(what, speed["ours"] / speed["Async"], 5)
 
 
+def memory() -> None:
+    """Of the parent and both workers, after a million steps and after ten."""
+    with closing(simhitch.to_vector("CartPole-v1", worlds=WORLDS, workers=2)) as vector:
+        million, held = stepping(vector, 10**6 // WORLDS), []
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        for _ in range(10):
+            million()
+            held.append(sum(each.memory_info().rss for each in family))
+    report("memory after 10 million steps / after 1 million", held[-1] / held[0], at_most=1.05)
+
+
 if __name__ == "__main__":
     measure("CartPole", "CartPole-v1", cartpole)
     measure("nested Dict", Arm, Arm)
+    memory()

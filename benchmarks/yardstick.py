@@ -1,8 +1,11 @@
 """Measures speeds against each other in one run, so that figures carry between machines."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import gymnasium
 
@@ -38,6 +41,18 @@ def cartpoles(works: Mapping[str, Work]) -> dict[str, float]:
     """Each one's steps per CPU-second, divided by those of `cartpole_loop`."""
     measured = rates({"CartPole": cartpole_loop, **works})
     return {name: measured[name] / measured["CartPole"] for name in works}
+
+
+def peak_megabytes(function: Callable[..., object], *arguments: object) -> float:
+    """The most memory that a fresh process holds while it calls the function."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_peak_after, function, *arguments).result()
+
+
+def _peak_after(function: Callable[..., object], *arguments: object) -> float:
+    function(*arguments)
+    # Not getrusage, whose peak is inherited from the parent.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def report(

@@ -183,7 +183,10 @@ def test_an_episode_leaves_nothing_on_the_callers_model():
         (lambda self: self.credit("saw", 1), "'reward' is 'saw', where a number is due"),
         (lambda self: self.credit(np.nan), "'reward' is nan"),
         (lambda self: (self.retire("agent"), self.credit(1)), "credited after it has left"),
-        (lambda self: (self.decide(number=1), self.retire("agent")), "awaits a decision"),
+        (
+            lambda self: (self.decide(number=1).callbacks.append(id), self.retire("agent")),
+            "awaits a decision",
+        ),
         (lambda self: 1 / 0, r"ZeroDivisionError.*\(test_events.py, line \d+\) at time 2"),
     ],
 )

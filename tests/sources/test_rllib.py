@@ -1,5 +1,7 @@
 """These use RLlib's own classes, but do not start Ray."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -102,7 +104,10 @@ def test_the_old_api_is_mended():
 def test_rllibs_own_wrappers_give_the_same_episodes():
     from pettingzoo.classic import connect_four_v3
 
-    assert story(lambda: ParallelPettingZooEnv(Shifts())) == story(Shifts)
+    class Punctual(Shifts):  # RLlib's wrapper knows only the agents that are there at the start
+        hours: ClassVar = Shifts.hours | {"cook_1": (0, 9)}
+
+    assert story(lambda: ParallelPettingZooEnv(Punctual())) == story(Punctual)
     direct, wrapped = (
         simhitch.compare(source, "random", episodes=3).controllers[0].steps
         for source in (connect_four_v3.env, lambda: PettingZooEnv(connect_four_v3.env()))

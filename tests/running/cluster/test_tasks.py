@@ -48,7 +48,7 @@ def wait_at(gate):
     node = ray.get_runtime_context().get_node_id()
     with (gate / node).open("a") as starts:
         starts.write(".")
-    while (gate / node).stat().st_size > 6 and not (gate / "open").exists():
+    while (gate / node).stat().st_size > 6 and not (gate / f"open to {node}").exists():
         time.sleep(0.05)
 
 def keep(observation):
@@ -112,7 +112,8 @@ def test_a_node_killed_half_way_changes_no_return(nodes, work):
             if starts.exists() and starts.stat().st_size > 6:
                 nodes.remove_node(doomed, allow_graceful=False)
                 killed.set()
-        (gate / "open").touch()
+        # Not to the doomed node, whose worker outlives it by a moment and might yet answer.
+        (gate / f"open to {nodes.head_node.node_id}").touch()
 
     threading.Thread(target=kill_once_it_waits_in_its_seventh_episode, daemon=True).start()
     found = simhitch.compare(

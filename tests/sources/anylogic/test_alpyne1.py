@@ -127,6 +127,7 @@ def test_endings(task):
     [
         ({"start_time": 5, "stop_time": 7}, [6, 7]),
         ({"start_date": "2024-03-01", "stop_date": "2024-03-04T01:00+01:00"}, [1, 2, 3]),
+        ({"start_date": "2024-03-01", "stop_date": "2024-03-13"}, list(range(1, 13))),
         ({"start_date": "2024-03-01", "time_unit": "hour"}, list(range(1, 11))),
     ],
 )

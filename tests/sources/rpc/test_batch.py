@@ -156,7 +156,9 @@ def test_under_workers_a_dropped_connection_loses_only_its_episodes(frames):
         before = simulator.reset([0, 1], [1, 2]).rows["agent"].observation["stock"]
         server.close()
         with serving(port=port_of(server)):
-            assert simulator.step(depot_actions(2)).state.tolist() == [LOST, LOST]
+            # A world with a connection of its own is brought back by its seed and actions.
+            other = LOST if frames else RUNNING
+            assert simulator.step(depot_actions(2)).state.tolist() == [LOST, other]
             after = simulator.reset([0, 1], [1, 2]).rows["agent"].observation["stock"]
             assert after.tolist() == before.tolist()
             assert simulator.step(depot_actions(2)).state.tolist() == [RUNNING, RUNNING]

@@ -116,13 +116,14 @@ class Alpyne1(Session):
                 if message.startswith("MODEL_ERROR"):
                     raise link.failure(f"the model failed: {message.strip(': ')}")
                 return link.ask("GET", "/status"), has_run
-            if _is_paused(engine) and (had_run or (is_late and not has_run)):
+            stop = float(engine["settings"]["stop_time"])
+            if _is_paused(engine, stop) and (had_run or (is_late and not has_run)):
                 self._events = engine["engine_steps"]
                 return link.ask("GET", "/status"), has_run
-            if _is_paused(engine) and has_run and not self._counts_events:
+            if _is_paused(engine, stop) and has_run and not self._counts_events:
                 # To save a request, the status itself is the later reply. It counts no events.
                 reply = link.send("GET", "/status")
-                if reply.status == 200 and _is_paused(reply.data):
+                if reply.status == 200 and _is_paused(reply.data, stop):
                     self._events = math.inf
                     return reply.data, has_run
             if not has_run and idle_from == math.inf and is_taken():
@@ -138,9 +139,12 @@ class Alpyne1(Session):
         return Outcome(status["observation"], _ending(status), self._time)
 
 
-def _is_paused(reply: Record) -> bool:
-    """At the stop time, a model pauses for a moment before the server finishes it."""
-    return bool(reply["state"] == "PAUSED" and float(reply["progress"]) != 1)
+def _is_paused(reply: Record, stop_time: float) -> bool:
+    """At the stop time, a model pauses for a moment before the server finishes it.
+
+    The server's `progress` would not tell: it never reaches 1 if the start time is not 0.
+    """
+    return bool(reply["state"] == "PAUSED" and float(reply["time"]) < stop_time)
 
 
 def _ending(status: Record) -> int:

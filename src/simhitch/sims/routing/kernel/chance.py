@@ -15,7 +15,7 @@ _scramble = numba.njit(scramble)
 def bits(stream: Record) -> np.uint64:
     """Advances `stream`, which is any record with a field of that name."""
     stream.stream += GOLDEN
-    drawn: np.uint64 = _scramble(stream.stream)  # type: ignore[assignment]
+    drawn: np.uint64 = _scramble(stream.stream)
     return drawn
 
 
