@@ -5,6 +5,15 @@ import numpy as np
 from simhitch.contract import Array
 
 
+def value_offset(surprises: Array, goes_on: Array, gamma: float) -> float:
+    """What to add to every value, so that the one-step errors are zero on average.
+
+    A critic learns this common level last of all. Until then, whatever comes just before a time
+    limit looks better or worse than it is, and a policy can learn to be worse than chance.
+    """
+    return float(surprises.mean() / max(1 - gamma * goes_on.mean(), 1e-3))
+
+
 class Trajectories:
     """Decisions in the order that their outcomes came. Results are in that order too."""
 

@@ -171,7 +171,8 @@ class SingleDriver(Driver):
         first, second = result
         space = self.declared("observation", None)
         if space_kind(space) == "Tuple" and len(space.spaces) == 2:
-            return isinstance(first, tuple) and space_kind(space.spaces[0]) != "Tuple"
+            is_info = isinstance(second, dict) and space_kind(space.spaces[1]) != "Dict"
+            return is_info or (isinstance(first, tuple) and space_kind(space.spaces[0]) != "Tuple")
         is_data = is_number(second) or isinstance(second, np.ndarray)
         return not (is_data or (type(first) is type(second) and not isinstance(first, dict)))
 

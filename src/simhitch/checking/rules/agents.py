@@ -51,7 +51,8 @@ class NotPerAgent(Rule):
 class MissingAllKey(Rule):
     """An RLlib environment's `terminateds` or `truncateds` lacks `"__all__"`.
 
-    That key is how RLlib learns that the episode is over.
+    That key is how RLlib learns that the episode is over. An empty `truncateds` is only a warning,
+    since current versions read it as false.
     """
 
     kind = "missing-all-key"
@@ -74,6 +75,7 @@ class MissingAllKey(Rule):
                         turn.step,
                         seen=brief(flags),
                         declared=f'the key "{ALL}"',
+                        severity="error" if flags or part == "terminated" else "warning",
                     )
                     break
 
@@ -99,7 +101,7 @@ class AgentIdMismatch(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         possible = _driver(episode).possible
-        declared = dict.fromkeys(possible)
+        declared = dict.fromkeys(possible or getattr(self.lab.inner, "_agent_ids", ()))
         for turn in episode.turns:
             if self.lab.api == RLLIB or not possible:
                 declared |= dict.fromkeys(turn.listed)

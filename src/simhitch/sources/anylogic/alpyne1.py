@@ -41,6 +41,7 @@ class Alpyne1(Session):
         stop = {} if settings.stop_date else {"stop_time": self.stop_time}
         self._engine_settings = stop | settings.engine
         self._start_time = float(self._engine_settings.get("start_time", own["start_time"]))
+        self._stop_time = float(self._engine_settings.get("stop_time", math.inf))
         self._link = link
         self._deadline = settings.deadline
         self._sequence: int | None = None
@@ -116,14 +117,13 @@ class Alpyne1(Session):
                 if message.startswith("MODEL_ERROR"):
                     raise link.failure(f"the model failed: {message.strip(': ')}")
                 return link.ask("GET", "/status"), has_run
-            stop = float(engine["settings"]["stop_time"])
-            if _is_paused(engine, stop) and (had_run or (is_late and not has_run)):
+            if _is_paused(engine) and (had_run or (is_late and not has_run)):
                 self._events = engine["engine_steps"]
                 return link.ask("GET", "/status"), has_run
-            if _is_paused(engine, stop) and has_run and not self._counts_events:
+            if _is_paused(engine) and has_run and not self._counts_events:
                 # To save a request, the status itself is the later reply. It counts no events.
                 reply = link.send("GET", "/status")
-                if reply.status == 200 and _is_paused(reply.data, stop):
+                if reply.status == 200 and _is_paused(reply.data):
                     self._events = math.inf
                     return reply.data, has_run
             if not has_run and idle_from == math.inf and is_taken():
@@ -136,23 +136,23 @@ class Alpyne1(Session):
         if status["step_num"] != self._steps:
             raise self._link.failure("the model did not apply the action")
         self._sequence, self._time = sequence, float(status["time"])
-        return Outcome(status["observation"], _ending(status), self._time)
+        return Outcome(status["observation"], _ending(status, self._stop_time), self._time)
 
 
-def _is_paused(reply: Record, stop_time: float) -> bool:
-    """At the stop time, a model pauses for a moment before the server finishes it.
-
-    The server's `progress` would not tell: it never reaches 1 if the start time is not 0.
-    """
-    return bool(reply["state"] == "PAUSED" and float(reply["time"]) < stop_time)
+def _is_paused(reply: Record) -> bool:
+    """At the stop time, a model pauses for a moment before the server finishes it."""
+    return bool(reply["state"] == "PAUSED" and float(reply["progress"]) != 1)
 
 
-def _ending(status: Record) -> int:
+def _ending(status: Record, stop_time: float) -> int:
     if status["stop"]:
         return TERMINATED
     if (status["message"] or "").startswith("STOP_TIMEDATE"):
         return TRUNCATED
-    return TERMINATED if status["message"] else DECIDING
+    if status["message"]:
+        return TERMINATED
+    # After a start time other than 0, the server's progress falls short of 1, and it only pauses.
+    return TRUNCATED if float(status["time"]) >= stop_time else DECIDING
 
 
 def _slot(entry: Record) -> Slot:

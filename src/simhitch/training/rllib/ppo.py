@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from gymnasium.wrappers.utils import RunningMeanStd
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
-from simhitch.contract import InputError
+from simhitch.contract import TERMINATED, Array, InputError
+from simhitch.core.codec import ObservationCodec
 from simhitch.policy.policy import RolePolicy
 from simhitch.running.rollout import Ended
+from simhitch.training.advantages import value_offset
 from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
 from simhitch.training.rllib.crew import hired
 from simhitch.training.rllib.module import RoleModule
@@ -117,6 +120,7 @@ class _Student:
             if settings.learn_scaling:
                 returns.update(each.returns(settings.gamma))  # type: ignore[no-untyped-call]
         scale = math.sqrt(returns.var + returns.mean**2) or 1
+        self._level_critic(experience, codec, scale)
         episodes = [one for each in experience for one in each.episodes(self._id, codec, scale)]
         rows = sum(len(each) + 1 for each in episodes)  # RLlib adds one for the last value
         for group in self._optimizer.param_groups:
@@ -128,6 +132,21 @@ class _Student:
             shuffle_batch_per_epoch=True,
         )
         return {name: float(results[self._id][name]) for name in _FIGURES}
+
+    @torch.no_grad()
+    def _level_critic(
+        self, experience: list[Experience], codec: ObservationCodec, reward_scale: float
+    ) -> None:
+        def values(observations: Array) -> Any:
+            return self._module.critic(torch.tensor(observations)).numpy()[:, 0]
+
+        gamma, surprises = self._settings.gamma, []
+        for each in experience:
+            following = values(codec.encode(each.observed)) * (each.status != TERMINATED)
+            now = values(each.decisions[Columns.OBS])
+            surprises.append(each.reward / reward_scale + gamma * following - now)
+        goes_on = np.concatenate([each.status != TERMINATED for each in experience])
+        self._module.critic[-1].bias += value_offset(np.concatenate(surprises), goes_on, gamma)
 
     def policy(self) -> RolePolicy:
         scaling = self.scaler.codec().scaling

@@ -15,7 +15,7 @@ from torch import nn
 from simhitch.contract import TERMINATED, Array, Role, Rows, Values, join, take
 from simhitch.core.ledger import Transitions
 from simhitch.targets.spaces import action_space
-from simhitch.training.advantages import Trajectories
+from simhitch.training.advantages import Trajectories, value_offset
 from simhitch.training.learner import State
 from simhitch.training.sb3.student import FieldsExtractor, Student
 from simhitch.training.scaling import Scaler
@@ -116,6 +116,10 @@ class PpoStudent(Student):
         if len(cut):
             following[cut] = self._values(self.codec.encode(take(observed, cut)))
         surprises = reward + gamma * following - values
+        goes_on = status != TERMINATED
+        offset = value_offset(surprises, goes_on, gamma)
+        self.model.policy.value_net.bias.data += offset
+        values, surprises = values + offset, surprises - offset * (1 - gamma * goes_on)
         advantages = trajectories.discounted_sums(surprises, gamma * self.settings.gae_lambda)
         return batch | {"values": values, "advantages": advantages, "returns": advantages + values}
 
