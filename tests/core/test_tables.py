@@ -1,6 +1,8 @@
 import math
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from simhitch import Choice, InputError, Integer, Real
 from simhitch.core.tables import read_table
@@ -101,3 +103,35 @@ def test_what_is_no_table_is_refused(read, tmp_path):
     (tmp_path / "book.xlsx").write_bytes(b"PK")
     with pytest.raises(InputError, match="save its sheet as CSV"):
         read_table(tmp_path / "book.xlsx", ["T"])
+
+
+@given(
+    st.lists(st.tuples(st.floats(-999, 999), st.floats(-1, 1)), min_size=1, max_size=5),
+    st.sampled_from([(",", "."), (";", ","), ("\t", ".")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([[], ["Kessel für März"], ["", "Export", ""]]),
+)
+def test_numbers_read_the_same_however_they_are_saved(
+    tmp_path_factory, rows, marks, encoding, newline, title
+):
+    delimiter, decimal = marks
+    cells = [[f"{each:.4f}" for each in row] for row in rows]
+    body = [delimiter.join(row).replace(".", decimal) for row in [["LEVEL", "Flow"], *cells]]
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    path.write_bytes(newline.join([*title, *body, "", ""]).encode(encoding))
+    table = read_table(path, ["level", "flow"])
+    assert table.numbers("level").tolist() == [float(level) for level, _ in cells]
+    assert table.numbers("flow").tolist() == [float(flow) for _, flow in cells]
+
+
+@given(st.binary(max_size=40) | st.text('level1.,;"\n\t-', max_size=40).map(str.encode))
+def test_any_bytes_give_numbers_or_a_clear_error(tmp_path_factory, content):
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    path.write_bytes(b"level\n" + content)
+    try:
+        numbers = read_table(path, ["level"]).numbers("level")
+    except InputError as error:
+        assert "table.csv" in str(error)
+    else:
+        assert np.isfinite(numbers).all()

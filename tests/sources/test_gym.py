@@ -1,0 +1,131 @@
+import random
+import warnings
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import simhitch
+from simhitch import InputError, MendWarning, SimulatorError
+from simhitch.contract import TERMINATED, TRUNCATED
+from tests.driving import reset, step
+from tests.envs import Counter, Doors, Nested, Parcels, Thermostat, Unreliable
+
+OLD_FILE = """
+import gym
+from gym import spaces
+from gym.utils import seeding
+import numpy as np
+
+class Old(gym.Env):
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def seed(self, seed=None):
+        self.np_random, _ = seeding.np_random(seed)
+
+    def reset(self):
+        return np.float32(self.np_random.rand(1))
+
+    def step(self, action):
+        return self.reset(), 1.0, True, {"TimeLimit.truncated": bool(action)}
+"""
+
+
+class Sloppy:
+    """A plain class with every habit that is mended."""
+
+    observation_space = spaces.Box(-9, 9, (2,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self):
+        self.buffer = np.zeros(2)
+
+    def reset(self):
+        self.count = 0
+        return self.step(0)[0]
+
+    def step(self, action):
+        self.count += 1
+        self.buffer[:] = np.random.normal(), random.random()
+        return self.buffer, self.buffer[0], self.count == 5, {}
+
+
+@pytest.mark.filterwarnings("ignore::simhitch.MendWarning")
+@pytest.mark.parametrize(
+    "source", ["CartPole-v1", "Blackjack-v1", "FrozenLake-v1", Nested, Doors, Sloppy, Thermostat, Parcels]
+)
+def test_it_conforms(source):
+    simhitch.assert_conforms(source, steps=30)
+
+
+def test_an_episode_is_the_environments_own():
+    env, simulator = gymnasium.make("CartPole-v1"), simhitch.make("CartPole-v1")
+    assert reset(simulator, seed=7).observation == env.reset(seed=7)[0].tolist()
+    for _ in range(6):
+        assert step(simulator, action=1).observation == env.step(1)[0].tolist()
+
+
+def test_each_repair_is_said_once_and_the_callers_generators_are_left_alone():
+    np.random.seed(3)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        envs = simhitch.to_vector(Sloppy, worlds=3, normalize=False)
+        seen = [envs.reset(seed=0)[0], *(envs.step(np.zeros(3, int))[0] for _ in range(12))]
+    assert np.random.random() == np.random.RandomState(3).random()
+    assert len(np.unique(seen)) == 13 * 3 * 2
+    notes = [str(each.message) for each in said if each.category is MendWarning]
+    for words in ("no info", "four values", "float64", "one buffer", "global random"):
+        assert sum(words in each for each in notes) == 1
+
+
+@pytest.mark.filterwarnings("ignore::simhitch.MendWarning")
+def test_a_file_for_old_gym_loads_unedited(tmp_path):
+    (file := tmp_path / "old.py").write_text(OLD_FILE)
+    simulator = simhitch.make(file)
+    assert reset(simulator, 4) == reset(simulator, 4) != reset(simulator, 5)
+    assert step(simulator, action=0).status == TERMINATED
+    reset(simulator)
+    assert step(simulator, action=1).status == TRUNCATED
+
+
+def test_a_nested_action_arrives_in_its_own_form():
+    simulator = simhitch.make(Nested)
+    action = {"gear": -1, "rest.0": [15.0, 99.0], "rest.1": [1, 0], "rest.2": [1, 2]}
+    reset(simulator)
+    seen = vars(step(simulator, **action))
+    assert {name: seen[f"echo.{name}"] for name in action} == action | {"rest.0": [15, 35]}
+
+
+@pytest.mark.parametrize(
+    ("how", "complaint"),
+    [
+        ("raise", "RuntimeError: the pole snapped"),
+        ("nan observation", r"'observation' is nan at \[1\]"),
+        ("nan reward", "'reward' is nan"),
+        ("long", r"'observation' has shape \(5,\), but is declared as \(4,\)"),
+        ("short", r"'observation' has shape \(1,\), but is declared as \(4,\)"),
+    ],
+)
+def test_a_fault_names_the_simulator_field_world_step_and_seed(how, complaint):
+    envs = simhitch.to_vector(Unreliable, worlds=3, how=how)
+    envs.reset(seed=49)
+    with pytest.raises(SimulatorError, match=f"Unreliable: .*{complaint}.*world 1, step 3; seed 50"):
+        for _ in range(3):
+            envs.step(np.zeros(3, int))
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "complaint"),
+    [
+        ("reacter", {}, "unknown source 'reacter'; did you mean 'reactor'"),
+        ("CartPole-v9", {}, "did you mean 'CartPole-v"),
+        ("flock", {"boid": 3}, "unknown option 'boid'; did you mean 'boids'"),
+        (Counter, {"horizn": 3}, "did you mean 'horizon'"),
+        ("tests.envs:Countr", {}, "did you mean 'Counter'"),
+        (object(), {}, "not a simulator"),
+    ],
+)
+def test_a_wrong_name_gets_a_near_match(source, options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        simhitch.make(source, **options)
