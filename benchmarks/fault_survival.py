@@ -29,15 +29,29 @@ def kills() -> None:
     """Each life resumes the last. Saves follow each other closely, so that kills land in them."""
     eager = "import simhitch.cli, simhitch.training.loop as loop; loop._SECONDS_BETWEEN_SAVES = 0"
     eager += "; loop._MOST_TIME_SAVING = 1e9; simhitch.cli.main()"
-    arguments = "train reactor --resume --steps 100000000 --setting rollout=64 --worlds 2".split()
+    arguments = [
+        "train",
+        "reactor",
+        "--resume",
+        "--steps",
+        "100000000",
+        "--setting",
+        "rollout=64",
+        "--worlds",
+        "2",
+    ]
     unreadable = 0
     with tempfile.TemporaryDirectory() as folder:
-        policy, checkpoint = (Path(folder, f"{name}.safetensors") for name in ("policy", "checkpoint"))
+        policy, checkpoint = (
+            Path(folder, f"{name}.safetensors") for name in ("policy", "checkpoint")
+        )
         for _ in range(KILLS):
             began = time.time()
             command = [sys.executable, "-c", eager, *arguments, "--out", folder]
             with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-                while process.poll() is None and not (policy.exists() and policy.stat().st_mtime > began):
+                while process.poll() is None and not (
+                    policy.exists() and policy.stat().st_mtime > began
+                ):
                     time.sleep(0.01)
                 time.sleep(random.random())
                 process.kill()

@@ -124,7 +124,9 @@ class Unreliable(CartPoleEnv):
 
     def reset(self, *, seed=None, options=None):
         self.count, self.doomed = 0, seed % self.every == 0
-        self.way = self.how if isinstance(self.how, str) else self.how[seed // self.every % len(self.how)]
+        self.way = (
+            self.how if isinstance(self.how, str) else self.how[seed // self.every % len(self.how)]
+        )
         return super().reset(seed=seed)
 
     def step(self, action):

@@ -29,7 +29,10 @@ def column_fields(draw):
 
 action_fields = st.dictionaries(_names, column_fields(), min_size=1, max_size=4)
 observation_fields = st.dictionaries(
-    _names, column_fields() | st.builds(Set, action_fields, st.integers(1, 3)), min_size=1, max_size=4
+    _names,
+    column_fields() | st.builds(Set, action_fields, st.integers(1, 3)),
+    min_size=1,
+    max_size=4,
 )
 
 

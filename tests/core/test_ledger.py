@@ -32,7 +32,11 @@ def test_every_reward_is_counted_once_and_goes_to_the_same_agents_last_decision(
         undecided = {agent: when for agent, when in undecided.items() if agent[0] not in lost}
         due = [(*a, undecided.pop(a), each[0]) for a, each in reports.items() if a in undecided]
         outcome = closed and closed.outcome
-        got = zip(outcome.world, outcome.agent, closed.memo["when"], outcome.reward, strict=True) if closed else ()
+        got = (
+            zip(outcome.world, outcome.agent, closed.memo["when"], outcome.reward, strict=True)
+            if closed
+            else ()
+        )
         assert list(got) == due
         for (world, _), (reward, _) in reports.items():
             returns[world] += reward

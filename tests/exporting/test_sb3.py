@@ -21,7 +21,9 @@ def converted(model, folder, source, **keywords):
         each.data += torch.randn_like(each) / 20  # a new model's actions hardly vary
     model.save(folder / "model.zip")
     out = folder / "policy.safetensors"
-    return simhitch.load_policy(simhitch.export(folder / "model.zip", out, source=source, **keywords))
+    return simhitch.load_policy(
+        simhitch.export(folder / "model.zip", out, source=source, **keywords)
+    )
 
 
 def samples(space):
@@ -54,7 +56,10 @@ def test_a_model_from_our_face_gets_the_faces_scaling(tmp_path):
 
 def test_no_pickle_in_the_checkpoint_is_opened(tmp_path, cli):
     PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "model.zip")
-    with zipfile.ZipFile(tmp_path / "model.zip") as old, zipfile.ZipFile(tmp_path / "alien.zip", "w") as new:
+    with (
+        zipfile.ZipFile(tmp_path / "model.zip") as old,
+        zipfile.ZipFile(tmp_path / "alien.zip", "w") as new,
+    ):
         data = json.loads(old.read("data"))
         for entry in data.values():
             if isinstance(entry, dict) and ":serialized:" in entry:

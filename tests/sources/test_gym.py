@@ -54,7 +54,8 @@ class Sloppy:
 
 @pytest.mark.filterwarnings("ignore::simhitch.MendWarning")
 @pytest.mark.parametrize(
-    "source", ["CartPole-v1", "Blackjack-v1", "FrozenLake-v1", Nested, Doors, Sloppy, Thermostat, Parcels]
+    "source",
+    ["CartPole-v1", "Blackjack-v1", "FrozenLake-v1", Nested, Doors, Sloppy, Thermostat, Parcels],
 )
 def test_it_conforms(source):
     simhitch.assert_conforms(source, steps=30)
@@ -110,7 +111,9 @@ def test_a_nested_action_arrives_in_its_own_form():
 def test_a_fault_names_the_simulator_field_world_step_and_seed(how, complaint):
     envs = simhitch.to_vector(Unreliable, worlds=3, how=how)
     envs.reset(seed=49)
-    with pytest.raises(SimulatorError, match=f"Unreliable: .*{complaint}.*world 1, step 3; seed 50"):
+    with pytest.raises(
+        SimulatorError, match=f"Unreliable: .*{complaint}.*world 1, step 3; seed 50"
+    ):
         for _ in range(3):
             envs.step(np.zeros(3, int))
 

@@ -11,7 +11,7 @@ from simhitch.training.checkpoint import load_checkpoint
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_run_leaves_a_policy_and_goes_on(tmp_path, name):
-    command = "train CartPole-v1 --out run --steps 100000000 --no-check".split()
+    command = ["train", "CartPole-v1", "--out", "run", "--steps", "100000000", "--no-check"]
     checkpoint = tmp_path / "run" / "checkpoint.safetensors"
     with subprocess.Popen(
         [sys.executable, "-m", "simhitch", *command],
@@ -20,7 +20,9 @@ def test_a_stopped_run_leaves_a_policy_and_goes_on(tmp_path, name):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
     ) as process:
-        while process.poll() is None and not (checkpoint.exists() and load_checkpoint(checkpoint).steps):
+        while process.poll() is None and not (
+            checkpoint.exists() and load_checkpoint(checkpoint).steps
+        ):
             time.sleep(0.1)
         process.send_signal(getattr(signal, name))
         said = process.communicate(timeout=120)[1]

@@ -1,7 +1,6 @@
 """Short runs on tasks that are quick to learn. The long ones are in benchmarks/."""
 
 import itertools
-import time
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import simhitch
 from simhitch import InputError
-from simhitch.contract import Role, Spec
 from simhitch.running.resolve import make
 from simhitch.training.advantages import Trajectories, value_offset
 from simhitch.training.checkpoint import load_checkpoint
@@ -25,7 +23,9 @@ both_libraries = pytest.mark.parametrize("library", ["sb3", "rllib"])
 
 
 def train(source, folder, steps, **keywords):
-    return simhitch.train(source, folder, steps=steps, **{"check": False, "episodes": 10} | keywords)
+    return simhitch.train(
+        source, folder, steps=steps, **{"check": False, "episodes": 10} | keywords
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,8 @@ def test_the_numpy_policy_is_the_trained_one(source, algo):
 def test_a_seed_repeats_a_run_and_workers_change_nothing(tmp_path):
     runs = [{"seed": 1}, {"seed": 1, "workers": 2}, {"seed": 2}]
     first, again, other = (
-        train(Thermostat, tmp_path / str(n), 600, **each).policy([20.0]) for n, each in enumerate(runs)
+        train(Thermostat, tmp_path / str(n), 600, **each).policy([20.0])
+        for n, each in enumerate(runs)
     )
     assert first == again != other
 
@@ -103,7 +104,10 @@ def test_resuming_restores_the_whole_state(tmp_path, algo, library):
         np.testing.assert_array_equal(after.state[name], array)
     more = train(Thermostat, tmp_path, 600, resume=True)
     assert more.steps > 550 and more.comparison.spec.horizon == 5
-    assert load_checkpoint(tmp_path / "checkpoint.safetensors").curve[: len(before.curve)] == before.curve
+    assert (
+        load_checkpoint(tmp_path / "checkpoint.safetensors").curve[: len(before.curve)]
+        == before.curve
+    )
 
 
 def test_a_folder_is_not_overwritten_unasked(tmp_path):

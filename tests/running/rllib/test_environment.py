@@ -47,7 +47,9 @@ def audited(source, **options):
                     self.lives[world][role, agent] = (*earlier, round(reward, 4)), status
             for role, rows in frame.deciding().items():
                 self.ledger.decide(role, rows, {})
-            LIVES.extend(sorted(self.lives[each].values()) for each in frame.worlds[frame.state != 0])
+            LIVES.extend(
+                sorted(self.lives[each].values()) for each in frame.worlds[frame.state != 0]
+            )
             return frame
 
     return Audited
@@ -94,7 +96,11 @@ def test_a_batched_simulator_stays_batched():
 
 @pytest.mark.parametrize(
     ("config", "source", "complaint"),
-    [(DQNConfig, "reactor", "one Choice"), (DQNConfig, Doors, "ignores masks"), (dict, Doors, "Alg")],
+    [
+        (DQNConfig, "reactor", "one Choice"),
+        (DQNConfig, Doors, "ignores masks"),
+        (dict, Doors, "Alg"),
+    ],
 )
 def test_what_rllib_cannot_represent_is_refused_before_ray_starts(config, source, complaint):
     with pytest.raises(simhitch.InputError, match=complaint):

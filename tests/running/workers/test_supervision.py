@@ -111,7 +111,9 @@ def test_repeated_failure_stops_with_the_cause():
         simhitch.compare(Unreliable, "random", episodes=50, worlds=1, workers=1, every=1)
 
 
-def test_the_command_counts_lost_episodes_and_one_command_replays_them(cli, tmp_path, monkeypatch, pytestconfig):
+def test_the_command_counts_lost_episodes_and_one_command_replays_them(
+    cli, tmp_path, monkeypatch, pytestconfig
+):
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
     command = "compare tests.envs:Unreliable random --workers 1 --set every=10 --out out --json"
     (result,) = json.loads(cli(*command.split()).stdout)["controllers"]
