@@ -62,7 +62,7 @@ def test_each_role_gets_its_module(tmp_path):
 
 @pytest.mark.parametrize(
     ("model", "complaint"),
-    [({"use_lstm": True}, "has no memory"), ({"fcnet_activation": "sigmoid"}, "Sigmoid")],
+    [({"use_lstm": True}, "has no memory"), ({"fcnet_use_layernorm": True}, "LayerNorm")],
 )
 def test_what_cannot_be_read_is_named(tmp_path, model, complaint):
     runner = runner_for(PPOConfig().environment("CartPole-v1").rl_module(model_config=model))

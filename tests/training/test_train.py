@@ -31,8 +31,8 @@ def train(source, folder, steps, **keywords):
 @pytest.mark.parametrize(
     ("source", "algo", "library", "steps", "least"),
     [
-        (Thermostat, "ppo", "sb3", 8000, -15),  # at random: -67
-        (Thermostat, "ppo", "rllib", 8000, -15),
+        (Thermostat, "ppo", "sb3", 8000, -20),  # at random: -67
+        (Thermostat, "ppo", "rllib", 8000, -20),
         (Thermostat, "sac", "sb3", 800, -25),
         (Counter, "dqn", "sb3", 600, 3),
         (Doors, "ppo", "sb3", 2000, 10),

@@ -1,14 +1,13 @@
 """Names every fault in an environment, in one run."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from simhitch.checking import watchdog
 from simhitch.checking.findings import Finding, Report, counted
 from simhitch.checking.job import Job
-from simhitch.checking.values import is_number
 from simhitch.contract import InputError, unknown
+from simhitch.core.loading import check_seconds
 from simhitch.running.children import dumps
 from simhitch.running.resolve import is_python_source
 from simhitch.sims import BUILT_INS
@@ -39,8 +38,8 @@ def check(
     """
     if library not in (None, *_LIBRARIES):
         raise unknown("library", library, _LIBRARIES)
-    limit = _usual_timeout(source) if timeout is None else _seconds("timeout", timeout)
-    job = Job(source, options, _seconds("budget", budget), limit, library)
+    limit = _usual_timeout(source) if timeout is None else check_seconds("timeout", timeout)
+    job = Job(source, options, check_seconds("budget", budget), limit, library)
     if reason := _unsendable(job):
         return watchdog.in_this_process(job, reason)
     return watchdog.in_child(job)
@@ -70,12 +69,6 @@ def check_before_training(
 
 def _usual_timeout(source: Any) -> float:
     return _TIMEOUT if is_python_source(source) else _OUTSIDE_TIMEOUT
-
-
-def _seconds(name: str, value: Any) -> float:
-    if not is_number(value) or not 0 < value < math.inf:
-        raise InputError(f"{name} must be a positive number of seconds, not {value!r}")
-    return float(value)
 
 
 def _unsendable(job: Job) -> str | None:

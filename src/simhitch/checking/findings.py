@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
+from simhitch.core.plain import plain
 
 Severity: TypeAlias = Literal["error", "warning"]
 Paint: TypeAlias = Callable[[str, Severity], str]
@@ -94,7 +94,7 @@ class Report:
             raise AssertionError(f"{self._verdict()}\n\n{self}")
 
     def to_json(self) -> dict[str, Any]:
-        return {"version": 1, "ok": self.ok, **_plain(dataclasses.asdict(self))}
+        return {"format_version": 1, "ok": self.ok, **plain(dataclasses.asdict(self))}
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` can fail."""
@@ -118,11 +118,3 @@ class Report:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

@@ -1,11 +1,11 @@
 """What a check is asked to do."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from simhitch.checking.guard import Call
+from simhitch.core.plain import name_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,4 @@ class Job:
 
     @property
     def name(self) -> str:
-        if isinstance(self.source, str | os.PathLike):
-            return os.fspath(self.source)
-        inner = getattr(self.source, "unwrapped", self.source)
-        return str(getattr(self.source, "__name__", type(inner).__name__))
+        return name_of(self.source)

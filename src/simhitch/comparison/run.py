@@ -27,8 +27,9 @@ from simhitch.contract import (
     join,
 )
 from simhitch.core.files import PathLike, check_unused, replacing
+from simhitch.core.plain import name_of
 from simhitch.core.seeds import episode_seeds
-from simhitch.running.controllers import controller_name, make_controller
+from simhitch.running.controllers import make_controller
 from simhitch.running.jobs import Job, episode_columns, progress_bar, slices
 from simhitch.running.rollout import Ended, Plan, play
 from simhitch.running.starts import make_plan, most_episodes
@@ -92,9 +93,9 @@ def _named(controllers: Any, more: Sequence[Any]) -> dict[str, Any]:
         pairs = [(str(name), each) for name, each in controllers.items()]
     else:
         listed = controllers if isinstance(controllers, list | tuple) else [controllers]
-        pairs = [(controller_name(each), each) for each in listed]
+        pairs = [(name_of(each), each) for each in listed]
     named: dict[str, Any] = {}
-    for name, controller in [*pairs, *((controller_name(each), each) for each in more)]:
+    for name, controller in [*pairs, *((name_of(each), each) for each in more)]:
         choices = (name if copy == 1 else f"{name} ({copy})" for copy in range(1, len(named) + 2))
         named[next(each for each in choices if each not in named)] = controller
     if not named:

@@ -88,8 +88,13 @@ class Choice:
 
     @cached_property
     def counts(self) -> Array:
-        """The number of alternatives of each element, flat. A mask has `counts.sum()` entries."""
+        """The number of alternatives of each element, flat."""
         return np.broadcast_to(self.count, self.shape).ravel()
+
+    @cached_property
+    def alternatives(self) -> int:
+        """Of all elements together: the length of a mask."""
+        return int(self.counts.sum())
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:

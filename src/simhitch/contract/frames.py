@@ -1,4 +1,7 @@
-"""What crosses the boundary: frames of rows come out, and actions go in."""
+"""What crosses the boundary: frames of rows come out, and actions go in.
+
+These records are never changed. They are not frozen only because that makes them slow to build.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +32,7 @@ def join(parts: Sequence[Values]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rows:
     """One row for each agent of a role that has something to report, sorted by (world, agent)."""
 
@@ -92,7 +95,7 @@ class Rows:
         return rows.take(np.argsort(rows.key, kind="stable"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Frame:
     """What a call did. It speaks only of the worlds that the call touched, and owns its arrays."""
 
@@ -110,8 +113,27 @@ class Frame:
         waiting = {role: rows.deciding() for role, rows in self.rows.items()}
         return {role: rows for role, rows in waiting.items() if len(rows)}
 
+    @staticmethod
+    def merge(parts: Sequence["Frame"]) -> "Frame":
+        """One frame from several that speak of different worlds."""
+        if len(parts) == 1:
+            return parts[0]
+        rows: dict[str, list[Rows]] = {}
+        for part in parts:
+            for role, each in part.rows.items():
+                rows.setdefault(role, []).append(each)
+        worlds = np.concatenate([part.worlds for part in parts])
+        order = worlds.argsort()
+        return Frame(
+            {role: Rows.merge(each) for role, each in rows.items()},
+            worlds[order],
+            np.concatenate([part.state for part in parts])[order],
+            np.concatenate([part.time for part in parts])[order],
+            take(join([part.metrics for part in parts]), order),
+        )
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Actions:
     """One role's answers, sorted by (world, agent)."""
 

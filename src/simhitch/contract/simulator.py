@@ -57,6 +57,12 @@ class Simulator(ABC):
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         """Apply actions, by role. Every deciding agent of an addressed world must get one."""
 
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        """Step some worlds and reset others. Override it if one call costs less than two."""
+        return self.step(actions), self.reset(worlds, seeds)
+
     def close(self) -> None:
         """Release what the simulator holds. Closing twice is harmless."""
 

@@ -1,7 +1,6 @@
 """The guard around every simulator: no unchecked value goes in or comes out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,9 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.core.values import checked, checked_actions, checked_all
+from simhitch.core.waiting import Waiting, WaitingAlone, among, whole_numbers, world_numbers
 
 _NUMBER = Real()
-_ONE_AGENT = 2.0**32  # in a tally: more than any agent's number
 
 
 class Wrapper(Simulator):
@@ -61,85 +60,65 @@ class Wrapper(Simulator):
 
 
 class Checked(Wrapper):
-    """Checks every value both ways, and adds the simulator, step and seed to each error.
-
-    It also refuses actions for agents that are not deciding, so a kernel may trust its indices.
-    """
+    """Checks every value both ways, and adds the simulator, step and seed to each error."""
 
     def __init__(self, inner: Simulator) -> None:
         super().__init__(inner)
         self._seeds = np.zeros(self.worlds, np.int64)
-        self._steps = np.zeros(self.worlds, np.int64)
-        # For each role, the tally of the agents that must decide.
-        self._due = {role: np.zeros(self.worlds) for role in self.spec.roles}
+        self._frames = np.zeros(self.worlds, np.int64)  # in each world's episode so far
+        kind = WaitingAlone if self.spec.agent_count == 1 else Waiting
+        self._waiting = kind(self.spec.roles, self.worlds)
 
     def reset(
         self, worlds: ArrayLike, seeds: ArrayLike, start: Mapping[str, Any] | None = None
     ) -> Frame:
-        worlds, seeds = self._world_numbers(worlds), np.asarray(seeds)
-        if np.count_nonzero(worlds[1:] <= worlds[:-1]):
-            raise InputError(f"worlds must be given in ascending order, not {worlds}")
-        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds[seeds.argmin()] < 0:
-            raise InputError(f"give each world one whole, non-negative seed, not {seeds}")
-        self._seeds[worlds] = seeds
-        self._steps[worlds] = 0
+        worlds, seeds = self._begin(worlds, seeds)
         try:
             fixed = self._checked_start(start, worlds) if start else None
-            return self._checked_frame(self.inner.reset(worlds, self._seeds[worlds], fixed))
+            return self._enter(self.inner.reset(worlds, seeds, fixed))
         except SimulatorError as error:
             self._locate(error)
             raise
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
-        for role in actions.keys() - self.spec.roles.keys():
-            raise unknown("role", role, self.spec.roles)
-        given = {
-            role: Actions(self._world_numbers(each.world), np.asarray(each.agent), each.values)
-            for role, each in actions.items()
-            if len(each.world)
-        }
-        addressed = self._addressed(given)
-        self._steps += addressed
         try:
-            for role, each in given.items():
-                values = checked_actions(self.spec.roles[role].action, each.values, each.world)
-                given[role] = Actions(each.world, each.agent, values)
-            return self._checked_frame(self.inner.step(given))
+            return self._enter(self.inner.step(self._checked_actions(actions)))
         except SimulatorError as error:
             self._locate(error)
             raise
 
-    def _world_numbers(self, worlds: ArrayLike) -> Array:
-        numbers = np.asarray(worlds)
-        is_list = numbers.ndim == 1 and numbers.size > 0 and numbers.dtype.kind in "iu"
-        if (
-            not is_list
-            or not 0 <= numbers[numbers.argmin()] <= numbers[numbers.argmax()] < self.worlds
-        ):
-            raise InputError(f"worlds must be numbers from 0 to {self.worlds - 1}, not {numbers}")
-        return numbers.astype(np.int64, copy=False)
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        try:
+            given = self._checked_actions(actions)
+            worlds, seeds = self._begin(worlds, seeds)
+            return [self._enter(each) for each in self.inner.step_and_reset(given, worlds, seeds)]
+        except SimulatorError as error:
+            self._locate(error)
+            raise
 
-    def _tally(self, world: Array, agent: Array) -> Array:
-        """For each world, one number that holds how many agents there are and which."""
-        return np.bincount(world, agent + _ONE_AGENT, self.worlds)
+    def _begin(self, worlds: ArrayLike, seeds: ArrayLike) -> tuple[Array, Array]:
+        worlds, seeds = world_numbers(worlds, self.worlds), np.asarray(seeds)
+        if np.count_nonzero(worlds[1:] <= worlds[:-1]):
+            raise InputError(f"worlds must be given in ascending order, not {worlds}")
+        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds[seeds.argmin()] < 0:
+            raise InputError(f"give each world one whole, non-negative seed, not {seeds}")
+        self._seeds[worlds], self._frames[worlds] = seeds, 0
+        return worlds, seeds.astype(np.int64)
 
-    def _addressed(self, actions: Mapping[str, Actions]) -> Array:
-        """Whether each world is addressed, once it is certain that each is answered in full."""
-        if not actions:
-            raise InputError("step() was given no actions")
-        tallies = {role: self._tally(each.world, each.agent) for role, each in actions.items()}
-        addressed: Array = reduce(np.add, tallies.values()).astype(bool)
-        for role, due in self._due.items():
-            wrong = (due != tallies.get(role, 0)) & addressed
-            if np.count_nonzero(wrong):
-                world = int(wrong.argmax())
-                if not any(each[world] for each in self._due.values()):
-                    raise InputError(f"world {world} has no episode running; reset it first")
-                raise InputError(
-                    f"world {world} needs one action for each of its {due[world] // _ONE_AGENT:.0f}"
-                    f" deciding agents of role {role!r}, and none for any other"
-                )
-        return addressed
+    def _checked_actions(self, actions: Mapping[str, Actions]) -> Mapping[str, Actions]:
+        given = {}
+        for role, each in actions.items():
+            if role not in self.spec.roles:
+                raise unknown("role", role, self.spec.roles)
+            if len(each.world):
+                world, agent = whole_numbers(each.world), whole_numbers(each.agent)
+                given[role] = Actions(world, agent, each.values)
+        self._waiting.check(given)
+        for role, each in given.items():
+            each.values = checked_actions(self.spec.roles[role].action, each.values, each.world)
+        return given
 
     def _checked_start(self, start: Mapping[str, Any], worlds: Array) -> Values:
         fields = self.spec.start
@@ -147,29 +126,26 @@ class Checked(Wrapper):
             raise unknown("start field", name, fields)
         return {name: checked(name, fields[name], value, worlds) for name, value in start.items()}
 
-    def _checked_frame(self, frame: Frame) -> Frame:
-        rows = {
-            role: _checked_rows(self.spec.roles[role], each)
-            for role, each in frame.rows.items()
-            if len(each)
-        }
-        for role, due in self._due.items():
-            due[frame.worlds] = 0
-            if role in rows:
-                deciding = rows[role].status == 0
-                due += self._tally(rows[role].world[deciding], rows[role].agent[deciding])
-        return Frame(rows, frame.worlds, frame.state, frame.time, self._checked_metrics(frame))
-
-    def _checked_metrics(self, frame: Frame) -> Values:
-        if not self.spec.metrics or (frame.state == LOST).any():
-            return frame.metrics  # only a supervisor loses worlds, and it has checked the rest
-        return checked_all(self.spec.metrics, frame.metrics, frame.worlds, "metrics")
+    def _enter(self, frame: Frame) -> Frame:
+        roles, metrics = self.spec.roles, frame.metrics
+        rows = {role: _checked_rows(roles[role], each) for role, each in frame.rows.items() if each}
+        # Only a supervisor loses worlds, and it has checked the rest.
+        if self.spec.metrics and not has_losses(frame.state):
+            metrics = checked_all(self.spec.metrics, metrics, frame.worlds, "metrics")
+        frame = Frame(rows, frame.worlds, frame.state, frame.time, metrics)
+        self._frames[among(frame.worlds, self.worlds)] += 1
+        self._waiting.enter(frame)
+        return frame
 
     def _locate(self, error: SimulatorError) -> None:
         error.simulator = self.spec.name
         if error.world is not None:
-            error.step = int(self._steps[error.world])
+            error.step = int(self._frames[error.world])
             error.seed = int(self._seeds[error.world])
+
+
+def has_losses(state: Array) -> bool:
+    return LOST in state.tobytes()  # five times as fast as a comparison
 
 
 def _checked_rows(role: Role, rows: Rows) -> Rows:
@@ -185,11 +161,14 @@ def _checked_rows(role: Role, rows: Rows) -> Rows:
 
 
 def _checked_mask(role: Role, name: str, rows: Rows) -> Array:
-    field = role.action.get(name)
+    field, mask = role.action.get(name), rows.allowed[name]
     if not isinstance(field, Choice):
         raise SimulatorError("has a mask, but is not a Choice action", field=name)
-    entries = Real(shape=(int(field.counts.sum()),))
-    mask = checked(f"mask of {name}", entries, rows.allowed[name], rows.world).astype(bool)
+    shape = len(rows), field.alternatives
+    if not (isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == shape):
+        mask = checked(f"mask of {name}", Real(shape=shape[1:]), mask, rows.world).astype(bool)
+    if not field.shape and np.count_nonzero(mask[:, 0]) == len(mask):
+        return mask
     possible = np.logical_or.reduceat(mask, np.cumsum(field.counts) - field.counts, axis=1)
     stuck = ~possible.all(axis=1) & (rows.status == 0)
     if stuck.any():

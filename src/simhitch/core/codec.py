@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, Field, Integer, Real, Set, Values
+from simhitch.core.packed import table_of
 
-_WIDEST = 1e6  # a wider range is a stand-in for "no bound", and says nothing of the scale
+WIDEST = 1e6  # a wider range is a stand-in for "no bound", and says nothing of the scale
 
 
 class Scaling(NamedTuple):
@@ -32,7 +34,7 @@ def leaves(fields: Mapping[str, Field]) -> dict[str, Column]:
 def bounds_scaling(field: Real | Integer) -> Scaling:
     """Maps the bounds to -1 and 1. An element without useful bounds is left as it is."""
     low, high = field.bounds
-    bounded = (low < high) & (high / 2 - low / 2 < _WIDEST)
+    bounded = (low < high) & (high / 2 - low / 2 < WIDEST)
     low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
     return Scaling(np.asarray((high + low) / 2), np.asarray((high - low) / 2))
 
@@ -54,7 +56,7 @@ def width(field: Field) -> int:
     """How many numbers encode a field."""
     if isinstance(field, Set):
         return field.most * (1 + sum(map(width, field.fields.values())))
-    return int(field.counts.sum()) if isinstance(field, Choice) else math.prod(field.shape)
+    return field.alternatives if isinstance(field, Choice) else math.prod(field.shape)
 
 
 def spans(fields: Mapping[str, Field]) -> dict[str, slice]:
@@ -101,6 +103,8 @@ class ObservationCodec:
         }
 
     def encode(self, observation: Values) -> Array:
+        if (table := table_of(observation, self.fields)) is not None:
+            return self._scaled(table, self._whole_scaling).astype(np.float32, order="C")
         rows = len(next(iter(observation.values())))
         flat = np.zeros((rows, self.width), np.float32)
         for name, span in self.spans.items():
@@ -148,12 +152,20 @@ class ObservationCodec:
             one_hot = np.zeros((*leading, width(field)), np.float32)
             np.put_along_axis(one_hot, places, 1, axis=-1)
             return one_hot
-        if name in self._effective:
-            center, scale = self._effective[name]
-            value = (value - center) / scale
-        if self.clip < math.inf:
-            value = value.clip(-self.clip, self.clip)
+        value = self._scaled(value, self._effective.get(name))
         return value.reshape(*leading, math.prod(field.shape))
+
+    def _scaled(self, value: Array, scaling: Scaling | None) -> Array:
+        if scaling is not None:
+            value = (value - scaling.center) / scaling.scale
+        return value.clip(-self.clip, self.clip) if self.clip < math.inf else value
+
+    @cached_property
+    def _whole_scaling(self) -> Scaling | None:
+        center, scale = np.zeros(self.width), np.ones(self.width)
+        for name, each in self._effective.items():
+            center[self.spans[name]], scale[self.spans[name]] = each
+        return Scaling(center, scale) if self._effective else None
 
 
 class ActionCodec:

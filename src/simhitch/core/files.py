@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost."""
+"""Writing and reading files so that nothing is lost."""
 
 import os
 from collections.abc import Iterator
@@ -31,3 +31,18 @@ def check_unused(folder: PathLike, remedy: str = "--overwrite") -> None:
         raise InputError(f"{path} is a file; the output must be a folder")
     if path.is_dir() and any(path.iterdir()):
         raise InputError(f"{path} is not empty; choose another folder, or use {remedy}")
+
+
+def check_unused_file(path: Path, overwrite: bool, example: str) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file, such as {path / example}")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists; choose another name, or use --overwrite")
+
+
+def check_version(file: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise InputError(
+            f"{file} has format version {found}, and this simhitch reads up to {newest};"
+            " upgrade simhitch"
+        )

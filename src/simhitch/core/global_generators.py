@@ -3,7 +3,7 @@
 import random
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import cycle
@@ -56,8 +56,8 @@ class GlobalGenerators:
         for generator in self._both:
             generator.begin(worlds, seeds)
 
-    def run(self, calls: Iterable[tuple[int, Callable[..., Any], Any]], results: list[Any]) -> None:
-        """For each (world, function, arguments), adds the result with that world's generators.
+    def run(self, worlds: list[int], calls: Iterator[Any], results: list[Any]) -> None:
+        """Adds each world's result from `calls`, a lazy iterator, under that world's generators.
 
         Afterwards the caller's own generators are back in place.
         """
@@ -65,12 +65,15 @@ class GlobalGenerators:
         for each in self._both:
             each.borrow(each in swapped)
         try:
-            for world, function, arguments in calls:
+            for world in worlds if swapped else ():
                 for each in swapped:
                     each.enter(world)
-                results.append(function(*arguments))
+                results.append(next(calls))
                 for each in swapped:
                     each.leave(world)
+            results.extend(calls)
+            if len(results) < len(worlds):
+                raise RuntimeError("StopIteration")  # which `extend` took for the end
         finally:
             for each in self._both:
                 each.give_back(each in swapped)

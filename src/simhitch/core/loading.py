@@ -7,6 +7,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping
+from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -113,6 +114,13 @@ def check_count(name: str, value: Any, least: int = 1, most: int = 2**62) -> int
         limits = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)
+
+
+def check_seconds(name: str, value: Any) -> float:
+    """An option that must be a positive length of time."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1e9:
+        raise InputError(f"{name} must be a positive number of seconds, not {value!r}")
+    return float(value)
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -14,6 +14,9 @@ from simhitch.contract import Array, InputError, Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SEED_BITS = 31  # so that every simulator can take a seed, even as a Java int
+_SEEDS_AHEAD = 16
+MOST_EMPTY_EPISODES = 100
+"""Seeds that a face tries, in a row, for an episode that reaches its first decision."""
 
 
 def scramble(bits: Any) -> Any:
@@ -51,6 +54,36 @@ def run_seed(seed: int | None) -> int:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise InputError(f"a seed is a whole number from 0 to 2**63 - 1, not {seed!r}")
     return int(seed)
+
+
+class SeedSeries:
+    """For each world of a face: the caller's seed, and then seeds that follow from it."""
+
+    def __init__(self, worlds: int) -> None:
+        self._first = np.zeros(worlds, np.int64)
+        self._drawn = np.zeros(worlds, np.int64)  # the episode that each row of `_ahead` begins at
+        self._used = np.zeros(worlds, np.int64)
+        self._ahead = np.zeros((worlds, _SEEDS_AHEAD), np.int64)
+        self.begin(np.arange(worlds), run_seed(None) + np.arange(worlds))
+
+    def begin(self, worlds: ArrayLike, seeds: ArrayLike) -> None:
+        index = np.asarray(worlds)
+        self._first[index], self._drawn[index], self._used[index] = seeds, 0, 0
+        self._draw_ahead(index)
+
+    def take(self, worlds: Array) -> Array:
+        used = self._used[worlds]
+        seeds: Array = self._ahead[worlds, used]
+        self._used[worlds] = used = used + 1
+        if used[used.argmax()] == _SEEDS_AHEAD:
+            self._draw_ahead(np.flatnonzero(self._used))  # many at once cost little more than one
+        return seeds
+
+    def _draw_ahead(self, worlds: Array) -> None:
+        self._drawn[worlds] += self._used[worlds]
+        self._used[worlds] = 0
+        first, episodes = self._first[worlds, None], self._drawn[worlds, None] + range(_SEEDS_AHEAD)
+        self._ahead[worlds] = np.where(episodes, episode_seeds(first, episodes), first)
 
 
 class Draws:

@@ -18,6 +18,7 @@ from simhitch.contract import (
     Values,
     unknown,
 )
+from simhitch.core.packed import table_of
 
 _LARGEST = float(np.finfo(np.float32).max)  # anything larger is infinite to a learner
 
@@ -34,8 +35,7 @@ def checked(name: str, field: Column, value: Any, worlds: Array) -> Array:
             return np.empty((0, *field.shape), field.dtype)
         raise _misshapen(name, field, value, worlds)
 
-    # The sum of squares is the fastest proof that every number is finite and not too large.
-    if kind == "f" and not float(np.vdot(array, array)) <= _LARGEST:
+    if kind == "f" and not _is_small(array):
         finite = np.abs(array, dtype=float) <= _LARGEST
         _require(finite, name, array, worlds, "which is not finite in float32")
     if isinstance(field, Real):
@@ -49,8 +49,11 @@ def checked(name: str, field: Column, value: Any, worlds: Array) -> Array:
 
 def checked_all(
     fields: Mapping[str, Column], values: Mapping[str, Any], worlds: Array, what: str
-) -> dict[str, Array]:
+) -> Values:
     """Every field's value, checked, in declared order."""
+    table = table_of(values, fields)
+    if table is not None and len(table) == len(worlds) and _is_small(table.ravel("K")):
+        return values
     if values.keys() != fields.keys():
         raise _wrong_names(what, fields, values, int(worlds[0]) if len(worlds) else None)
     return {name: checked(name, field, values[name], worlds) for name, field in fields.items()}
@@ -60,7 +63,7 @@ def checked_actions(
     fields: Mapping[str, Column], values: Mapping[str, Any], worlds: Array
 ) -> dict[str, Array]:
     """Actions as they are applied: a Real saturates at its bounds, as an actuator does."""
-    actions = checked_all(fields, values, worlds, "action")
+    actions = dict(checked_all(fields, values, worlds, "action"))
     for name, field in fields.items():
         if isinstance(field, Real):
             low, high = field.bounds
@@ -94,6 +97,11 @@ def unstacked(values: Values) -> list[dict[str, Any]]:
     return [dict(zip(values, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
+def _is_small(array: Array) -> bool:
+    """The sum of squares is the fastest proof that every number is finite and not too large."""
+    return float(np.vdot(array, array)) <= _LARGEST
+
+
 def _padded(name: str, field: Set, sets: Sequence[Any], worlds: Array) -> dict[str, Array]:
     sizes = [len(next(iter(each.values()), ()) if _is_table(each) else each) for each in sets]
     counts = np.array(sizes, np.int64)
@@ -121,7 +129,7 @@ def _is_table(records: Any) -> bool:
 
 def _require_within(name: str, field: Column, array: Array, worlds: Array) -> None:
     low, high = field.bounds
-    if np.count_nonzero(array < low) or np.count_nonzero(array > high):
+    if np.count_nonzero((array < low) | (array > high)):
         inside = (array >= low) & (array <= high)
         element = tuple(np.argwhere(~inside)[0][1:])
         _require(inside, name, array, worlds, f"outside {low[element]:g} to {high[element]:g}")

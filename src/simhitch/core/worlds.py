@@ -1,5 +1,6 @@
 """Simulators made of separate objects, one for each world. Most sources are of this kind."""
 
+import operator
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -172,16 +173,15 @@ class Worlds(Simulator):
         """Each world's answer to one call. An exception is put down to its world."""
         numbers = worlds.tolist()
         chosen = map(methods.__getitem__, numbers)
-        calls = zip(numbers, chosen, zip(*arguments, strict=True), strict=True)
         told: list[Any] = []
         try:
             if self._threads:
-                futures = [self._threads.submit(each, *given) for _, each, given in calls]
+                futures = list(map(self._threads.submit, chosen, *arguments))
                 wait(futures)
                 for future in futures:
                     told.append(future.result())
             else:
-                self._generators.run(calls, told)
+                self._generators.run(numbers, map(operator.call, chosen, *arguments), told)
         except SimulatorError as error:
             error.world = numbers[len(told)]
             raise
@@ -242,7 +242,7 @@ def _rows(role: Role, world: Array, agent: Array, reports: Sequence[Report]) -> 
     allowed: dict[str, Any] = {}
     for name in {name for mask in masks for name in mask} if any(masks) else ():
         field = role.action.get(name)
-        anything = np.ones(field.counts.sum() if isinstance(field, Choice) else 0, bool)
+        anything = np.ones(field.alternatives if isinstance(field, Choice) else 0, bool)
         allowed[name] = [mask.get(name, anything) for mask in masks]
     observation = stacked(role.observation, observations, world, "observation")
     reward: Any = rewards

@@ -13,7 +13,7 @@ import numpy as np
 
 from simhitch.contract import InputError, Values, unknown
 from simhitch.core.extras import needs
-from simhitch.core.files import PathLike, check_unused, replacing
+from simhitch.core.files import PathLike, check_unused, check_unused_file, replacing
 from simhitch.datasets.dataset import Dataset, flat_arrays, load_dataset
 from simhitch.datasets.folder import group, role_names
 from simhitch.targets.spaces import RoleView
@@ -44,10 +44,7 @@ def _write_d4rl(dataset: Dataset, out: Path, normalize: bool, overwrite: bool) -
     with needs("datasets", "writing HDF5"):
         import h5py
 
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file, such as {out / 'dataset.hdf5'}")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists; choose another name, or use --overwrite")
+    check_unused_file(out, overwrite, "dataset.hdf5")
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(spec=json.dumps(dataset.spec.to_json()), normalized=normalize)

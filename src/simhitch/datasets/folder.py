@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, InputError, Real, SimhitchError, Spec, Values
-from simhitch.core.files import PathLike, replacing
-from simhitch.running.jobs import plain
+from simhitch.core.files import PathLike, check_version, replacing
+from simhitch.core.plain import plain
 
 FORMAT_VERSION = 1
 FAULTS = "_faults"  # pandas and Arrow pass over a name that begins so
@@ -57,7 +57,7 @@ def step_fields(spec: Spec, role: str) -> dict[str, Column]:
     """The columns that hold a role's fields and masks."""
     fields = spec.roles[role]
     masks = {
-        name: Real(shape=(int(field.counts.sum()),))
+        name: Real(shape=(field.alternatives,))
         for name, field in fields.action.items()
         if isinstance(field, Choice)
     }
@@ -170,9 +170,5 @@ def _describe(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if _DESCRIPTION not in metadata:
         raise InputError(f"{file} was not written by simhitch; `simhitch export` imports a log")
     description = json.loads(metadata[_DESCRIPTION])
-    if description["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{file} has format version {description['format_version']}, and this simhitch reads"
-            f" up to {FORMAT_VERSION}; upgrade simhitch"
-        )
+    check_version(file, description["format_version"], FORMAT_VERSION)
     return description, json.loads(metadata[_EPISODES])

@@ -15,13 +15,14 @@ import numpy as np
 
 from simhitch.contract import Controller, InputError, Simulator, Spec
 from simhitch.core.files import PathLike, check_unused
+from simhitch.core.plain import name_of, plain
 from simhitch.datasets.dataset import Dataset
 from simhitch.datasets.folder import FAULTS, Folder, Part, clear, is_dataset, step_fields
 from simhitch.datasets.held import Held
 from simhitch.datasets.noise import Noisy
 from simhitch.policy.file import FILE_NAME
-from simhitch.running.controllers import controller_name, make_controller
-from simhitch.running.jobs import Job, plain, progress_bar, slices
+from simhitch.running.controllers import make_controller
+from simhitch.running.jobs import Job, progress_bar, slices
 from simhitch.running.rollout import Plan, play
 from simhitch.running.starts import make_plan, most_episodes
 
@@ -133,7 +134,7 @@ def _about(
     spec: Spec, options: Mapping[str, Any], controller: Any, noise: float, plan: Plan
 ) -> dict[str, Any]:
     """All that the files' content depends on. The worlds and the workers are not among it."""
-    episodes, name = len(plan.episodes), controller_name(controller)
+    episodes, name = len(plan.episodes), name_of(controller)
     size = max(spec.batch, math.ceil(episodes / _PARTS))
     policy = next(filter(os.path.isfile, [name, os.path.join(name, FILE_NAME)]), None)
     starts = [np.ascontiguousarray(each, float) for each in plan.start.values()]

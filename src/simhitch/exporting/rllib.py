@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 
 from simhitch.contract import Array, InputError
 from simhitch.exporting.fitting import ACTIVATIONS, Foreign
@@ -27,11 +28,13 @@ def read_modules(loaded: Any, has_statistics: bool) -> dict[str, Foreign]:
     scales_actions = True
     if isinstance(loaded, Algorithm):
         scales_actions = bool(loaded.config.normalize_actions)
-        pieces = [type(each).__name__ for each in loaded.env_to_module_connector.connectors]
+        pipeline = loaded.env_to_module_connector or loaded.env_runner._env_to_module
+        pieces = [type(each).__name__ for each in pipeline.connectors]
         if "MeanStdFilter" in pieces and not has_statistics:
             raise InputError(_FILTERED)
         loaded = loaded.env_runner.module
-    modules = dict(loaded.as_multi_rl_module().items())
+    # Not as_multi_rl_module(), which makes a lone module anew, with fresh weights.
+    modules = dict(loaded.items()) if isinstance(loaded, MultiRLModule) else {"": loaded}
     return {name: _actor(module, scales_actions) for name, module in modules.items()}
 
 

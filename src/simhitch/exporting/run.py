@@ -8,7 +8,7 @@ from typing import Any, Literal
 import simhitch
 from simhitch.contract import InputError, Spec, unknown
 from simhitch.core.extras import needs
-from simhitch.core.files import PathLike
+from simhitch.core.files import PathLike, check_unused_file
 from simhitch.core.loading import load_object, split_name
 from simhitch.datasets import export_dataset, import_log, is_dataset
 from simhitch.exporting.fitting import Foreign, fitted
@@ -58,7 +58,7 @@ def export(
         import_log(path, _required(source, "a log"), out, overwrite=overwrite, **options)
     else:
         to = _chosen("a policy", to, "policy", "onnx")
-        _check_free(out, overwrite)
+        check_unused_file(out, overwrite, "policy.safetensors")
         policy = _policy(path or original, source, options, statistics)
         out.parent.mkdir(parents=True, exist_ok=True)
         if to == "policy":
@@ -85,13 +85,6 @@ def _required(source: Any, what: str) -> Any:
     if source is None:
         raise InputError(f"{what} does not describe its fields; name their source with --source")
     return source
-
-
-def _check_free(out: Path, overwrite: bool) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file, such as {out / 'policy.safetensors'}")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists; choose another name, or use --overwrite")
 
 
 def _is_rllibs(thing: Any) -> bool:

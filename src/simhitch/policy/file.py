@@ -12,7 +12,7 @@ from safetensors.numpy import save
 
 from simhitch.contract import Array, InputError, Role
 from simhitch.core.codec import Scaling
-from simhitch.core.files import PathLike, replacing
+from simhitch.core.files import PathLike, check_version, replacing
 from simhitch.policy.network import ACTIVATIONS, Layer, Network
 from simhitch.policy.policy import Policy, RolePolicy
 
@@ -74,11 +74,7 @@ def load_policy(path: PathLike) -> Policy:
         with safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})[_KEY])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if description["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {description['format_version']}, and this simhitch"
-                f" reads up to {FORMAT_VERSION}; upgrade simhitch"
-            )
+        check_version(path, description["format_version"], FORMAT_VERSION)
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise InputError(f"{path} holds weights that are not finite")
         roles = {name: _role_policy(each, tensors) for name, each in description["roles"].items()}

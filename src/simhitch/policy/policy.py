@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import (
+    Array,
+    Column,
     Controller,
     Field,
     InputError,
+    Real,
     Role,
     Rows,
     Set,
@@ -80,6 +83,9 @@ class Policy:
         if len(actions) > 1 and len(given) > 1 and isinstance(observation, np.ndarray | list):
             flat = np.concatenate([each.reshape(rows, -1) for each in actions.values()], axis=1)
             return flat if is_batch else flat[0]
+        actions = {
+            name: _narrowed(policy.role.action[name], each) for name, each in actions.items()
+        }
         return to_natural(actions if is_batch else unstacked(actions)[0])
 
     def predict(self, observation: Any, *_: Any, action_masks: Any = None, **__: Any) -> Any:
@@ -131,13 +137,21 @@ def _as_rows(fields: Mapping[str, Field], given: Mapping[str, Any]) -> tuple[Val
     return checked_all(columns(fields), batch, rows, "observation"), is_batch
 
 
+def _narrowed(field: Column, action: Array) -> Array:
+    """An array as float32, if that holds its bounds: a float32 Box contains no float64 array."""
+    is_box = isinstance(field, Real) and field.shape
+    with np.errstate(over="ignore"):
+        fits = is_box and np.array_equal(np.array(field.bounds, np.float32), field.bounds)
+    return action.astype(np.float32) if fits else action
+
+
 def _masks(codec: ActionCodec, allowed: Any, rows: int) -> Values:
     if allowed is None:
         return {}
     mask = np.asarray(allowed, bool)
     if mask.size != rows * sum(codec.counts) or not mask.reshape(rows, -1).any(axis=1).all():
         raise InputError(f"a mask needs {sum(codec.counts)} entries, and must allow something")
-    ends = np.cumsum([choice.counts.sum() for choice in codec.choices.values()])
+    ends = np.cumsum([choice.alternatives for choice in codec.choices.values()])
     return dict(
         zip(codec.choices, np.split(mask.reshape(rows, -1), ends[:-1], axis=1), strict=True)
     )

@@ -203,9 +203,6 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-_Pickler = Pickler
-
-
 def _importable(module: str) -> bool:
     """False for a module that was loaded from a path, as test runners and `file.py:name` do."""
     package = module.partition(".")[0]

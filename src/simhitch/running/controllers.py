@@ -20,12 +20,6 @@ def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
     return {**simulator.baselines(), "random": lambda: RandomController(simulator)}
 
 
-def controller_name(controller: Any) -> str:
-    if isinstance(controller, str | os.PathLike):
-        return os.fspath(controller)
-    return getattr(controller, "__name__", type(controller).__name__)
-
-
 def make_controller(controller: Any, simulator: Simulator) -> Controller:
     """From a baseline's name, as in `pid` or `mpc(horizon=10)`, a policy file, `file.py:name`, a
     `Policy`, a `Controller`, a function of one observation, or an object with `predict`.

@@ -1,7 +1,6 @@
 """What comparing and recording share: opening the source, here or on a cluster, and bookkeeping."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from simhitch.contract import Array, Column, Simulator, Values, join, take
-from simhitch.running.controllers import controller_name
 from simhitch.running.resolve import make, make_batch
 from simhitch.running.rollout import Ended, Plan
 
@@ -93,16 +91,3 @@ def progress_bar(title: str, episodes: int) -> Iterator[Callable[[int], None]]:
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as progress:
         yield partial(progress.advance, progress.add_task(title, total=episodes))
-
-
-def plain(value: Any) -> Any:
-    """A value as strict JSON holds it. NaN is None, and a function or object goes by its name."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(name): plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value if isinstance(value, int | float | None) else controller_name(value)

@@ -177,7 +177,7 @@ def _memo(role: str, rows: Rows, actions: Values, rollout: Rollout) -> Values:
     memo |= {f"action.{name}": each for name, each in actions.items()}
     for name, declared in rollout.simulator.spec.roles[role].action.items():
         if isinstance(declared, Choice):
-            anything = np.ones((len(rows), declared.counts.sum()), bool)
+            anything = np.ones((len(rows), declared.alternatives), bool)
             memo[f"allowed.{name}"] = rows.allowed.get(name, anything)
     return memo
 

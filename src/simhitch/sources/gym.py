@@ -53,28 +53,29 @@ class GymWorlds(Worlds):
         self._reads = [member.read for member in members]
         self._all_methods.append(self._bare_steps)
         self._is_plain: bool | None = None
+        self._steps_made = np.zeros(len(members))
+        for world, member in enumerate(members):
+            member.steps = self._steps_made[world:].data
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         (given,) = actions.values()
-        members = [self.members[world] for world in given.world.tolist()]
         if not self._is_plain:
             frame = super().step(actions)
-            self._judge(members)
+            self._judge(self.members[given.world[0]], self.members[given.world[-1]])
             return frame
         results = self._run(self._bare_steps, given.world, self._spaces.write_all(given.values))
         try:
-            return self._plain_frame(given, members, results)
+            return self._plain_frame(given, results)
         except (LookupError, TypeError, ValueError):
             return self._frame(given.world, self._run(self._reads, given.world, results))
 
-    def _judge(self, members: list["GymWorld"]) -> None:
-        first, last = members[0], members[-1]
+    def _judge(self, first: "GymWorld", last: "GymWorld") -> None:
         can_tell = first.is_inspected and (first is not last or self.worlds == 1)
         if self._is_plain is None and can_tell:
             shared = first is not last and self._spaces.overlap(first.earlier, last.earlier)
             self._is_plain = first.is_plain and not shared
 
-    def _plain_frame(self, given: Actions, members: list["GymWorld"], results: list[Any]) -> Frame:
+    def _plain_frame(self, given: Actions, results: list[Any]) -> Frame:
         observations, rewards, *flags, infos = zip(*results, strict=True)
         terminated, truncated = map(np.array, flags)
         reward = np.array(rewards)
@@ -84,10 +85,8 @@ class GymWorlds(Worlds):
         if reward.dtype.kind not in "fiub" or any(MASK in info for info in filter(None, infos)):
             raise TypeError
         observation = self._spaces.read_all(observations)
-        for member in members:
-            member.steps += 1
-        time = np.array([member.steps for member in members], float)
-        if limit := members[0].limit:
+        self._steps_made[given.world] = time = self._steps_made[given.world] + 1
+        if limit := self.members[0].limit:
             truncated |= time == limit
         status = truncated * np.int8(TRUNCATED)
         status[terminated] = TERMINATED
@@ -126,6 +125,8 @@ class GymWorld(SingleAgentWorld):
         self._masks = find_method(self.env, "action_masks")
         self._metrics = _metric_names(metrics)
         self._unseen = set(self._metrics)
+        self.steps: Any = [0]
+        """Its first entry counts the steps. `GymWorlds` makes it a view, to count all at once."""
         self._uninspected = _INSPECTED_STEPS
         self.is_plain = not (self._masks or self._metrics or self.spaces.mask_inside)
         """Whether nothing has so far had to be read, or mended, but the five values."""
@@ -149,7 +150,7 @@ class GymWorld(SingleAgentWorld):
             self.mended(NO_INFO)
             result = result, {}
         observation, info = result
-        self.steps = 0
+        self.steps[0] = 0
         self._latest = dict.fromkeys(self._metrics, 0.0)
         report = self._report(observation, 0.0, DECIDING, info)
         self.earlier, self._earlier_record = observation, report.observation
@@ -163,9 +164,9 @@ class GymWorld(SingleAgentWorld):
         if type(result) is not tuple or len(result) != 5:
             result = self._five_values(result)
         observation, reward, terminated, truncated, info = result
-        self.steps += 1
+        self.steps[0] += 1
         status = status_of(terminated, truncated)
-        if status == DECIDING and self.steps == self.limit:
+        if status == DECIDING and self.steps[0] == self.limit:
             status = TRUNCATED
         if isinstance(reward, np.ndarray) and reward.size == 1 and reward.ndim:
             self._mend("the reward is an array of one number, so that number is taken")
@@ -207,7 +208,7 @@ class GymWorld(SingleAgentWorld):
             mask = NOTHING if status == TERMINATED else self.spaces.split_mask(self._masks())
         if mask:
             self.is_plain = False
-        return Report(record, reward, status, mask, self._latest, self.steps)
+        return Report(record, reward, status, mask, self._latest, self.steps[0])
 
     def _note_metrics(self, info: Record, status: int) -> None:
         self._latest = {name: info.get(name, last) for name, last in self._latest.items()}

@@ -239,13 +239,6 @@ def numbered(name: str, field: Column, text: Any) -> int:
     return field.names.index(text)
 
 
-def check_seconds(name: str, value: Any) -> float:
-    """An option that must be a positive length of time."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e9:
-        raise InputError(f"{name} must be a positive number of seconds, not {value!r}")
-    return float(value)
-
-
 def _without_infinities(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_infinities(each) for each in value]

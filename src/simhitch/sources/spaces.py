@@ -36,7 +36,7 @@ class Spaces:
         self.action = {name: _field(name, space) for name, (_, space) in acted.items()}
         self._choices = {name: f for name, f in self.action.items() if isinstance(f, Choice)}
         self._mask_paths = {name: acted[name][0] for name in self._choices}
-        self._mask_size = sum(int(field.counts.sum()) for field in self._choices.values())
+        self._mask_size = sum(field.alternatives for field in self._choices.values())
         leaves = list(_leaves(observation_space))
         others = [(path, space) for path, space in leaves if path[:1] != (MASK,)]
         self.mask_inside = bool(self._choices) and 0 < len(others) < len(leaves)
@@ -101,7 +101,7 @@ class Spaces:
             )
         if len(self._choices) == 1:
             return dict.fromkeys(self._choices, flat)
-        ends = np.cumsum([field.counts.sum() for field in self._choices.values()])
+        ends = np.cumsum([field.alternatives for field in self._choices.values()])
         return dict(zip(self._choices, np.split(flat, ends[:-1]), strict=True))
 
     def repairs(self, earlier: Any, earlier_record: Record, observation: Any) -> Iterator[str]:

@@ -41,7 +41,7 @@ class GymnasiumFace(gymnasium.Env[Array, Any]):
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         lanes = self._lanes
-        lanes.step(self._by_lane(action), _WORLD)
+        lanes.step(self._by_lane(action))
         terminated = bool((lanes.status == TERMINATED).all())
         truncated = bool(lanes.state[0] != RUNNING) and not terminated
         return self._observation(), float(lanes.reward.sum()), terminated, truncated, self._info()

@@ -18,11 +18,12 @@ from simhitch.contract import (
     Spec,
     take,
 )
-from simhitch.core.seeds import episode_seeds, run_seed
+from simhitch.core.boundary import has_losses
+from simhitch.core.packed import table_of
+from simhitch.core.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
+from simhitch.core.waiting import among
 from simhitch.targets.spaces import RoleView, start_values
 
-_MOST_EMPTY_EPISODES = 100
-_SEEDS_AHEAD = 16
 _INSTEAD = "use to_pettingzoo, to_aec or to_rllib, or train it with simhitch.train"
 
 
@@ -44,33 +45,30 @@ class Lanes:
         self.reward = np.zeros(self.count)
         self.status = np.zeros(self.count, np.int8)
         self.state = np.full(simulator.worlds, ENDED, np.int8)
-        """By world, as are the metrics."""
-        self.metrics = {name: np.zeros(simulator.worlds) for name in simulator.spec.metrics}
-        self._allowed: dict[str, Array] = {}
+        """By world."""
+        self._metric_fields = simulator.spec.metrics
+        self._metrics = np.zeros((simulator.worlds, len(self._metric_fields)))
+        self._masks = np.ones((self.count, self.view.action_codec.width), bool)
+        self._allowed: dict[str, Array] = {}  # the parts of `_masks` that have ever been given
         self._world, self._agent = np.divmod(np.arange(self.count), self.agents)
-        self._first_seeds = np.zeros(simulator.worlds, np.int64)
-        self._episodes = np.zeros(simulator.worlds, np.int64)
-        self._seeds = np.zeros((simulator.worlds, _SEEDS_AHEAD), np.int64)
-        self.seed(np.arange(simulator.worlds), run_seed(None))
+        self._seeds = SeedSeries(simulator.worlds)
 
     def seed(self, worlds: Array, seed: int | Sequence[int | None] | None) -> None:
         """World i's next episode gets `seed + i`, or `seed[i]`. Later episodes follow from that."""
         if seed is None:
             return
         if isinstance(seed, int | np.integer):
-            self._first_seeds[worlds] = run_seed(seed) + worlds
+            self._seeds.begin(worlds, run_seed(seed) + worlds)
         elif len(seed) == self.simulator.worlds:
-            self._first_seeds[worlds] = [run_seed(seed[world]) for world in worlds]
+            self._seeds.begin(worlds, [run_seed(seed[world]) for world in worlds])
         else:
             raise InputError(f"give one seed, or one for each of {self.simulator.worlds} worlds")
-        self._episodes[worlds] = 0
-        self._prepare_seeds(worlds)
 
     def reset(self, worlds: Array, options: Mapping[str, Any] | None = None) -> None:
         start = self._start(options) if options else {}
         lanes = self.of(worlds)
-        for _ in range(_MOST_EMPTY_EPISODES):
-            frame = self.simulator.reset(worlds, self._next_seeds(worlds), take(start, worlds))
+        for _ in range(MOST_EMPTY_EPISODES):
+            frame = self.simulator.reset(worlds, self._seeds.take(worlds), take(start, worlds))
             self._enter(frame)
             worlds = worlds[frame.state.nonzero()]
             if not len(worlds):
@@ -78,12 +76,23 @@ class Lanes:
                 return
         raise InputError(f"{self.simulator.spec.name}: episodes end before their first decision")
 
-    def step(self, actions: Any, worlds: Array) -> None:
-        """`actions` has an entry for every lane. Those of `worlds` are applied."""
-        lanes = self.of(worlds)
-        values = take(self.view.actions(actions, self.count, self._allowed), lanes)
-        answers = Actions(self._world[lanes], self._agent[lanes], values)
-        self._enter(self.simulator.step({self._role: answers}))
+    def step(self, actions: Any) -> None:
+        """`actions` has an entry for every lane."""
+        self._enter(self.simulator.step(self._answers(actions, slice(None))))
+
+    def step_or_reset(self, actions: Any) -> None:
+        """Resets the worlds that have ended, and steps the others."""
+        (over,) = self.state.nonzero()
+        if not len(over):
+            self.step(actions)
+        elif len(over) < len(self.state):
+            answers = self._answers(actions, self.of((self.state == RUNNING).nonzero()[0]))
+            for frame in self.simulator.step_and_reset(answers, over, self._seeds.take(over)):
+                self._enter(frame)
+            self.reward[self.of(over)] = 0
+            over = over[self.state[over].nonzero()]
+        if len(over):
+            self.reset(over)
 
     def of(self, worlds: Array) -> Array | slice:
         """The lanes of these worlds."""
@@ -96,14 +105,15 @@ class Lanes:
 
     def masks(self) -> Array:
         """For each lane, whether each alternative is allowed."""
-        return self.view.action_codec.mask(self._allowed, self.count)
+        return self._masks.copy()
 
     def details(self) -> dict[str, Array]:
         """What belongs in `info`, with an entry for each lane."""
-        details = {name: each[self._world] for name, each in self.metrics.items()}
+        metrics = self._metrics.repeat(self.agents, 0) if self.agents > 1 else self._metrics.copy()
+        details = dict(zip(self._metric_fields, metrics.T, strict=False))
         if self._allowed:
-            details["action_mask"] = self.masks().astype(np.int8)
-        if LOST in self.state.tobytes():
+            details["action_mask"] = self._masks.view(np.int8).copy()
+        if has_losses(self.state):
             details["lost"] = self.state[self._world] == LOST
         return details
 
@@ -113,19 +123,9 @@ class Lanes:
             raise InputError(f"{self.simulator.spec.name} draws no images")
         return image
 
-    def _next_seeds(self, worlds: Array) -> Array:
-        places = self._episodes[worlds] % _SEEDS_AHEAD
-        seeds: Array = self._seeds[worlds, places]
-        self._episodes[worlds] += 1
-        if len(spent := worlds[places == _SEEDS_AHEAD - 1]):
-            self._prepare_seeds(spent)
-        return seeds
-
-    def _prepare_seeds(self, worlds: Array) -> None:
-        """Several ahead, since that costs no more than one."""
-        first = self._first_seeds[worlds, None]
-        episodes = self._episodes[worlds, None] + np.arange(_SEEDS_AHEAD)
-        self._seeds[worlds] = np.where(episodes, episode_seeds(first, episodes), first)
+    def _answers(self, actions: Any, lanes: Array | slice) -> dict[str, Actions]:
+        values = take(self.view.actions(actions, self.count, self._allowed), lanes)
+        return {self._role: Actions(self._world[lanes], self._agent[lanes], values)}
 
     def _start(self, options: Mapping[str, Any] | None) -> dict[str, Array]:
         """A start field has one value for all worlds, or a value for each."""
@@ -137,11 +137,15 @@ class Lanes:
         return start
 
     def _enter(self, frame: Frame) -> None:
-        self.state[frame.worlds] = frame.state
-        for name, values in frame.metrics.items():
-            self.metrics[name][frame.worlds] = values
+        worlds = among(frame.worlds, len(self.state))
+        self.state[worlds] = frame.state
+        if self._metric_fields:
+            table = table_of(frame.metrics, self._metric_fields)
+            self._metrics[worlds] = (
+                np.array([*frame.metrics.values()]).T if table is None else table
+            )
         present = frame.worlds
-        if LOST in frame.state.tobytes():
+        if has_losses(frame.state):
             present = frame.worlds[frame.state != LOST]
             lost = self.of(frame.worlds[frame.state == LOST])
             self.reward[lost], self.status[lost] = 0, TRUNCATED
@@ -155,8 +159,9 @@ class Lanes:
             )
         self.observation[lanes] = self.view.observations(rows.observation)
         self.reward[lanes], self.status[lanes] = rows.reward, rows.status
-        for name, mask in rows.allowed.items():
-            self._allowed.setdefault(name, np.ones((self.count, mask.shape[1]), bool))
+        for name in rows.allowed:
+            if name not in self._allowed:
+                self._allowed[name] = self._masks[:, self.view.action_codec.spans[name]]
         for name, mask in self._allowed.items():
             mask[lanes] = rows.allowed.get(name, True)
 

@@ -23,12 +23,11 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.core.seeds import episode_seeds, run_seed
+from simhitch.core.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
 from simhitch.core.values import checked_actions
 from simhitch.targets.spaces import RoleView, start_values
 
 _WORLD = np.zeros(1, np.int64)
-_MOST_EMPTY_EPISODES = 100
 
 
 class News(NamedTuple):
@@ -64,7 +63,7 @@ class NamedAgentsFace:
             self.possible_agents = list(self._roles)
             self.observation_spaces = {name: self.observation_space(name) for name in self._roles}
             self.action_spaces = {name: self.action_space(name) for name in self._roles}
-        self._first_seed, self._episodes = run_seed(None), 0
+        self._seeds = SeedSeries(1)
         self._deciding: dict[str, tuple[Rows, list[str]]] = {}
         self._present: dict[str, Array] = {}  # with each one's latest observation
 
@@ -88,14 +87,11 @@ class NamedAgentsFace:
     def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> dict[str, News]:
         """The episode that follows a seed gets that seed, and later ones follow from it."""
         if seed is not None:
-            self._first_seed, self._episodes = run_seed(seed), 0
+            self._seeds.begin(_WORLD, run_seed(seed))
         start = start_values(options, 1)
-        for _ in range(_MOST_EMPTY_EPISODES):
-            later = episode_seeds(self._first_seed, self._episodes)
-            seeds = later if self._episodes else np.array([self._first_seed])
-            self._episodes += 1
+        for _ in range(MOST_EMPTY_EPISODES):
             self._present = {}
-            frame = self._simulator.reset(_WORLD, seeds, start)
+            frame = self._simulator.reset(_WORLD, self._seeds.take(_WORLD), start)
             if frame.state[0] == RUNNING:
                 news = self._read(frame)
                 return {name: each for name, each in news.items() if each.status == DECIDING}

@@ -23,6 +23,7 @@ class Sb3Face(VecEnv):
         self._lengths = np.zeros(lanes.count, np.int64)
         self._began = time.time()
         self.render_mode = render_mode
+        self.fields = lanes.view.observation_codec.fields
         super().__init__(lanes.count, lanes.view.observation_space, lanes.view.action_space)
 
     def reset(self) -> Array:
@@ -43,7 +44,7 @@ class Sb3Face(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         lanes = self._lanes
-        lanes.step(self._actions, self._worlds)
+        lanes.step(self._actions)
         rewards, dones = lanes.reward.astype(np.float32), lanes.status != 0
         self._returns += lanes.reward
         self._lengths += 1

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from simhitch.contract import RUNNING, TERMINATED, TRUNCATED, Array, InputError, Simulator, unknown
+from simhitch.contract import TERMINATED, TRUNCATED, Array, InputError, Simulator, unknown
 from simhitch.targets.lanes import Lanes
 
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
@@ -27,6 +27,7 @@ class VectorFace(VectorEnv[Array, Array, Array]):
         self._mode = _autoreset_mode(autoreset_mode)
         self._worlds = np.arange(simulator.worlds)
         self._begun = False
+        self._given: dict[str, Array] = {}  # Gymnasium's marks of which lanes have each entry
         self.metadata = {
             "autoreset_mode": self._mode,
             "render_modes": ["rgb_array"],
@@ -55,13 +56,10 @@ class VectorFace(VectorEnv[Array, Array, Array]):
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         lanes = self._lanes
-        running, over = self._worlds, self._worlds[:0]
         if self._mode is AutoresetMode.NEXT_STEP and self._begun:
-            running, over = (lanes.state == RUNNING).nonzero()[0], lanes.state.nonzero()[0]
-        if len(running):
-            lanes.step(actions, running)
-        if len(over):
-            lanes.reset(over)
+            lanes.step_or_reset(actions)
+        else:
+            lanes.step(actions)
         outcome = lanes.reward.copy(), lanes.status == TERMINATED, lanes.status == TRUNCATED
         info = self._info()
         if self._mode is AutoresetMode.SAME_STEP and np.count_nonzero(lanes.state):
@@ -89,7 +87,9 @@ class VectorFace(VectorEnv[Array, Array, Array]):
 
     def _info(self) -> dict[str, Any]:
         details = self._lanes.details()
-        return details | {f"_{name}": np.ones(self.num_envs, bool) for name in details}
+        if len(details) != len(self._given) or "lost" in details:
+            self._given = {f"_{name}": np.broadcast_to(True, self.num_envs) for name in details}
+        return details | self._given
 
     def _final(self, info: dict[str, Any]) -> dict[str, Any]:
         ended = self._lanes.status != 0

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from simhitch.contract import InputError, Role
-from simhitch.core.files import replacing
+from simhitch.core.files import check_version, replacing
 from simhitch.training.learner import Lesson, State
 from simhitch.training.settings import Settings, checked_settings
 
@@ -76,14 +76,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
         with safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})[_KEY])
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if (version := description.pop("format_version")) <= FORMAT_VERSION:
-            description["settings"] = Settings(**checked_settings(description["settings"]))
-            description["roles"] = {k: Role.from_json(v) for k, v in description["roles"].items()}
-            description["curve"] = tuple(map(tuple, description["curve"]))
-            return Checkpoint(**description, state=state)
+        check_version(path, description.pop("format_version"), FORMAT_VERSION)
+        description["settings"] = Settings(**checked_settings(description["settings"]))
+        description["roles"] = {k: Role.from_json(v) for k, v in description["roles"].items()}
+        description["curve"] = tuple(map(tuple, description["curve"]))
+        return Checkpoint(**description, state=state)
+    except InputError:
+        raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a simhitch checkpoint, or is damaged ({error})") from None
-    raise InputError(
-        f"{path} has format version {version}, and this simhitch reads up to {FORMAT_VERSION};"
-        " upgrade simhitch"
-    )

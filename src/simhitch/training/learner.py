@@ -1,13 +1,14 @@
 """What `train` asks of a learning library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from simhitch.contract import Array, Simulator, Spec
 from simhitch.policy.policy import RolePolicy
 from simhitch.running.resolve import make
+from simhitch.running.rollout import Ended
 from simhitch.training.settings import Settings
 
 State = Mapping[str, Array]
@@ -41,6 +42,11 @@ class Lesson:
     lost: int = 0
     log: dict[str, float] = field(default_factory=dict)
     """The library's own figures, such as losses, for TensorBoard."""
+
+    def count(self, episodes: Iterable[Ended]) -> None:
+        for ended in episodes:
+            self.returns += ended.returns[~ended.lost].tolist()
+            self.lost += int(ended.lost.sum())
 
 
 class Learner(ABC):

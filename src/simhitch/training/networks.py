@@ -1,7 +1,8 @@
 """The torch side of a policy's network, and its conversion to the NumPy one."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -12,6 +13,19 @@ from simhitch.policy.network import Layer, has_channels_first
 
 _RECORD_FEATURES = 32
 _ACTIVATIONS = {nn.Tanh: "tanh", nn.ReLU: "relu"}
+_SMALL_NETWORK = 200_000  # parameters
+
+
+@contextmanager
+def threads_for(networks: Iterable[nn.Module]) -> Iterator[None]:
+    """On small networks, more threads than one only get in each other's way."""
+    usual = torch.get_num_threads()
+    sizes = (sum(each.numel() for each in network.parameters()) for network in networks)
+    torch.set_num_threads(1 if max(sizes) < _SMALL_NETWORK else usual)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 class Features(nn.Module):

@@ -56,7 +56,8 @@ def audited(source, **options):
 
 
 def life(episode):
-    assert episode.is_terminated != episode.is_truncated
+    """RLlib gives both flags to an agent that terminates as time runs out. The first counts."""
+    assert episode.is_done
     rewards = tuple(round(float(each), 4) for each in episode.get_rewards())
     return rewards, TERMINATED if episode.is_terminated else TRUNCATED
 

@@ -116,7 +116,7 @@ def _mask(role: Role, rows: Rows, row: int) -> list[Any] | None:
     if not rows.allowed:
         return None
     return [
-        np.ravel(rows.allowed[name][row]) if name in rows.allowed else np.ones(field.counts.sum())
+        np.ravel(rows.allowed[name][row]) if name in rows.allowed else np.ones(field.alternatives)
         for name, field in role.action.items()
         if isinstance(field, Choice)
     ]

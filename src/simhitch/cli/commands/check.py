@@ -33,7 +33,7 @@ def check(
     keywords: dict[str, Any] = {"library": library, "budget": budget, "timeout": timeout}
     report = run(source, **keywords | options.source_options(set_options))
     if as_json:
-        typer.echo(json.dumps(report.to_json(), default=repr))
+        typer.echo(json.dumps(report.to_json()))
     else:
         typer.echo(report.text(lambda text, level: typer.style(text, _COLOURS[level], bold=True)))
     raise typer.Exit(0 if report.ok else 1)

@@ -22,7 +22,7 @@ from typing import Any
 import simhitch
 from simhitch.contract import InputError, MendWarning
 from simhitch.core.loading import split_name
-from simhitch.running.children import _Pickler, dumps
+from simhitch.running.children import Pickler, dumps
 from simhitch.running.task import read_task
 
 MOST_NAMED_BYTES = 1_000_000_000
@@ -48,7 +48,7 @@ class Luggage:
     def dumps(self, value: object) -> bytes:
         names = self.absolute_names
 
-        class Relocating(_Pickler):
+        class Relocating(Pickler):
             def persistent_id(self, each: object) -> tuple[str, bool] | None:
                 if isinstance(each, str | PurePath) and str(each) in names:
                     return _rootless(Path(each)), isinstance(each, str)

@@ -114,8 +114,8 @@ class _Encoder:
     def __call__(self, observation: Any) -> Any:
         read = self._decoder.decode_one if self._decoder else self._spaces.read
         try:
-            values = stacked(self._role.observation, [read(observation)], _ONE_ROW, "observation")
-            values = checked_all(self._role.columns, values, _ONE_ROW, "observation")
+            given = stacked(self._role.observation, [read(observation)], _ONE_ROW, "observation")
+            values = checked_all(self._role.columns, given, _ONE_ROW, "observation")
         except SimulatorError as error:
             error.world = None
             raise

@@ -62,7 +62,10 @@ def configure(config: Config, source: Any, *, worlds: int | None = None, **optio
     # The boundary saturates actions, and has scaled them unless told not to.
     squash = not options.get("normalize", True) and not roles
     filled.environment(name, env_config=options | {"masks": masks}, normalize_actions=squash)
-    filled.environment(clip_actions=False)
+    # RLlib's own check takes a step that ignores the masks.
+    filled.environment(
+        clip_actions=False, disable_env_checking=masks or filled.disable_env_checking
+    )
     if worlds is not None:
         filled.env_runners(num_envs_per_env_runner=worlds)
     if roles:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Choice, Field, InputError, Integer, Set
-from simhitch.core.files import PathLike, replacing
+from simhitch.core.codec import WIDEST
+from simhitch.core.files import PathLike, check_unused_file, replacing
 from simhitch.core.loading import split_name
 from simhitch.running.resolve import make
 from simhitch.running.task.file import TODO, VERSION, todos
@@ -21,7 +22,6 @@ from simhitch.sims import BUILT_INS
 from simhitch.sources.outside import Outline, Variable
 
 _MOST_STARTS = 200
-_WIDEST = 1e6  # a wider range is a stand-in for "no bound"
 
 
 def draft_task(
@@ -31,8 +31,7 @@ def draft_task(
     path = Path(out)
     if path.suffix.lower() != ".toml":
         raise InputError(f"a task file's name ends in .toml, and {path} does not")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists; choose another name with --out, or use --overwrite")
+    check_unused_file(path, overwrite, "task.toml")
     is_outside = is_outside_model(source)
     outline = _outside(source, options) if is_outside else _described(source, options)
     given = {name: _relative(value, path.parent) for name, value in options.items()}
@@ -130,7 +129,7 @@ def _entry(field: Field) -> dict[str, Any]:
             entry["choices"] = field.names or field.count
         return entry | ({"first": field.first} if field.first and "choices" in entry else {})
     for key, bound in (("low", field.low), ("high", field.high)):
-        if (np.abs(bound) < _WIDEST).any() and np.size(bound) <= 100:
+        if (np.abs(bound) < WIDEST).any() and np.size(bound) <= 100:
             entry[key] = bound
     entry |= {"integer": True} if isinstance(field, Integer) else {}
     return entry | ({"unit": field.unit} if field.unit else {})

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, InputError, Role, SimulatorError, unknown
-from simhitch.core.files import PathLike
+from simhitch.core.files import PathLike, check_version
 from simhitch.core.formula import Formula, Step
 from simhitch.core.loading import check_count, split_name
 from simhitch.core.worlds import Record
@@ -135,11 +135,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _check(data: Record) -> None:
-    version = check_count("version", data.get("version", 1))
-    if version > VERSION:
-        raise InputError(
-            f"it has format version {version}, and this simhitch reads up to {VERSION}; upgrade"
-        )
+    check_version("it", check_count("version", data.get("version", 1)), VERSION)
     for key in data:
         if key not in _KEYS:
             raise unknown("key", key, _KEYS)

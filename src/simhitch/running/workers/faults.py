@@ -14,8 +14,9 @@ from typing import Any, Self
 import numpy as np
 
 from simhitch.contract import Actions, InputError, Values
-from simhitch.core.files import PathLike, replacing
-from simhitch.running.workers.calls import Call, Reset, Step
+from simhitch.core.files import PathLike, check_version, replacing
+from simhitch.core.loading import check_count
+from simhitch.running.workers.calls import Call
 from simhitch.running.workers.recipe import Recipe
 
 FORMAT = "simhitch fault"
@@ -35,7 +36,7 @@ class Episode:
     @classmethod
     def of(cls, world: int, seed: int, step: int, calls: Sequence[Call]) -> Self:
         """From the calls to one world."""
-        if not isinstance(calls[0], Reset):
+        if calls[0].actions:
             return cls(world, seed, step, {}, None)
         start = {name: value for name, (value,) in _lists(calls[0].start).items()}
         actions = [
@@ -44,16 +45,16 @@ class Episode:
                 for role, each in call.actions.items()
             }
             for call in calls
-            if isinstance(call, Step)
+            if call.actions
         ]
         return cls(world, seed, step, start, actions)
 
     def calls(self) -> Iterator[Call]:
         """The same calls, to a simulator of one world."""
         start = {name: np.array([value]) for name, value in self.start.items()}
-        yield Reset(np.array([0]), np.array([self.seed]), start)
+        yield Call.of({}, np.array([0]), np.array([self.seed]), start)
         for step in self.actions or ():
-            yield Step.of({role: _actions(**given) for role, given in step.items()})
+            yield Call.of({role: _actions(**given) for role, given in step.items()})
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Fault:
         folder.mkdir(parents=True, exist_ok=True)
         taken = set(os.listdir(folder))
         name = next(name for number in count(1) if (name := f"{number:04}.json") not in taken)
-        content = {"format": FORMAT, "version": VERSION, **vars(self)}
+        content = {"format": FORMAT, "format_version": VERSION, **vars(self)}
         with replacing(folder / name) as partial:
             partial.write_text(json.dumps(content, default=vars) + "\n", encoding="utf-8")
         return folder / name
@@ -108,8 +109,7 @@ class Fault:
             raise InputError(f"{path} is not a saved fault: it is not JSON ({error})") from None
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise InputError(f"{path} is not a saved fault; a run saves those in its faults folder")
-        if (version := content.get("version")) != VERSION:
-            raise InputError(f"{path} has version {version}; this simhitch reads version {VERSION}")
+        check_version(path, check_count("format_version", content.get("format_version")), VERSION)
         try:
             given = {field.name: content[field.name] for field in dataclasses.fields(cls)}
             episodes = [Episode(**each) for each in given["episodes"]]

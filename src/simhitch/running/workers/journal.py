@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simhitch.contract import RUNNING, Array, Frame
-from simhitch.running.workers.calls import Call, Reset
+from simhitch.running.workers.calls import Call
 
 MOST_BYTES = 64 * 2**20
 """Of calls. Past this the oldest episode is forgotten, so that an endless one fills no memory."""
@@ -38,12 +38,9 @@ class Journal:
 
     def note(self, call: Call, asked: bytes, frame: Frame, answered: bytes) -> None:
         """Adds a call that has been answered. Each of the two comes with its pickle."""
-        if isinstance(call, Reset):
-            self._began[call.worlds] = self._count
-            self.steps[call.worlds] = 0
-            self.seeds[call.worlds] = call.seeds
-        else:
-            self.steps[call.worlds] += 1
+        self.steps[call.worlds] += 1
+        self.steps[call.begun], self.seeds[call.begun] = 0, call.seeds
+        self._began[call.begun] = self._count
         self._calls.append(asked)
         self._bytes += len(asked)
         self._count += 1

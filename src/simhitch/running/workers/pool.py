@@ -2,12 +2,10 @@
 
 import dataclasses
 import logging
-import math
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +20,12 @@ from simhitch.contract import (
     InputError,
     MendWarning,
     Picture,
-    Rows,
     Simulator,
     Values,
-    join,
 )
 from simhitch.core.files import PathLike
-from simhitch.core.loading import check_count
-from simhitch.running.workers.calls import Call, Reset, Step
+from simhitch.core.loading import check_count, check_seconds
+from simhitch.running.workers.calls import Call
 from simhitch.running.workers.faults import Episode, Fault
 from simhitch.running.workers.process import Failure, Process
 from simhitch.running.workers.recipe import Recipe
@@ -59,7 +55,8 @@ class Pool(Simulator):
     ) -> None:
         self.worlds = worlds
         count = min(max(check_count("workers", workers, 0, MOST_WORKERS), 1), worlds)
-        self._recipe = Recipe.of(source, options, _checked_timeout(timeout))
+        timeout = None if timeout is None else check_seconds("timeout", timeout)
+        self._recipe = Recipe.of(source, options, timeout)
         self._faults = None if faults is None else Path(os.path.abspath(faults))
         self._said: set[str] = set()
         self._local: Simulator | None = None
@@ -82,10 +79,15 @@ class Pool(Simulator):
             raise InputError(f"{self.spec.name}: two instances declare different spaces")
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
-        return self._run(Reset(worlds, seeds, start or {}))
+        return self._run(Call.of({}, worlds, seeds, start))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
-        return self._run(Step.of(actions))
+        return self._run(Call.of(actions))
+
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        return [self._run(Call.of(actions, worlds, seeds))]
 
     def close(self) -> None:
         self._closed = True
@@ -130,7 +132,7 @@ class Pool(Simulator):
             supervisor.ask(call.only(self._owner == number, supervisor.worlds.start))
         frames = [_shifted(frame, each.worlds.start) for each in asked if (frame := each.answer())]
         if sum(len(frame.worlds) for frame in frames) == len(call.worlds):
-            return _joined(frames)
+            return Frame.merge(frames)
         return self._with_losses(call.worlds, frames)
 
     def _with_losses(self, worlds: Array, frames: list[Frame]) -> Frame:
@@ -144,7 +146,7 @@ class Pool(Simulator):
             state[places], time[places] = frame.state, frame.time
             for name, column in metrics.items():
                 column[places] = frame.metrics[name]
-        return Frame(_joined(frames).rows if frames else {}, worlds, state, time, metrics)
+        return Frame(Frame.merge(frames).rows if frames else {}, worlds, state, time, metrics)
 
     def _start(self, worlds: range) -> Process:
         return Process(self._recipe, worlds, self._say)
@@ -165,36 +167,8 @@ class Pool(Simulator):
         _log.warning("%s%s", fault, advice)
 
 
-def _checked_timeout(timeout: Any) -> float | None:
-    if timeout is None:
-        return None
-    if (
-        isinstance(timeout, bool)
-        or not isinstance(timeout, Real)
-        or not 0 < float(timeout) < math.inf
-    ):
-        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
-    return float(timeout)
-
-
 def _shifted(frame: Frame, first: int) -> Frame:
     if not first:
         return frame
     rows = {role: dataclasses.replace(r, world=r.world + first) for role, r in frame.rows.items()}
     return Frame(rows, frame.worlds + first, frame.state, frame.time, frame.metrics)
-
-
-def _joined(frames: list[Frame]) -> Frame:
-    if len(frames) == 1:
-        return frames[0]
-    rows: dict[str, list[Rows]] = {}
-    for frame in frames:
-        for role, each in frame.rows.items():
-            rows.setdefault(role, []).append(each)
-    return Frame(
-        {role: Rows.merge(parts) for role, parts in rows.items()},
-        np.concatenate([frame.worlds for frame in frames]),
-        np.concatenate([frame.state for frame in frames]),
-        np.concatenate([frame.time for frame in frames]),
-        join([frame.metrics for frame in frames]),
-    )

@@ -14,9 +14,10 @@ from simhitch.contract import MendWarning, SimhitchError, Simulator, SimulatorEr
 from simhitch.core.boundary import Wrapper
 from simhitch.core.loading import describe
 from simhitch.core.worlds import Worlds
-from simhitch.running.workers.calls import Reset, Step
+from simhitch.running.workers.calls import Call
 from simhitch.running.workers.recipe import Recipe
 from simhitch.running.workers.shared import Mailbox, Watch
+from simhitch.running.workers.wire import dumps
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,14 @@ def serve(recipe: Recipe, worlds: range, connection: Connection, mail: int, cloc
     _excuse_compiling(watch)
     answer = watch.around(lambda call: call.apply(simulator), Watch.WHOLE)
     try:
-        connection.send(mailbox.put(pickle.dumps((simulator.spec, bool(simulator.baselines())))))
+        connection.send(mailbox.put(dumps((simulator.spec, bool(simulator.baselines())))))
         while True:
             length = connection.recv()
             try:
                 request = pickle.loads(mailbox.get(length))
-                is_call = isinstance(request, Reset | Step)
+                is_call = isinstance(request, Call)
                 result = answer(request) if is_call else request(simulator)
-                reply: int | Raised = mailbox.put(pickle.dumps(result, 5))
+                reply: int | Raised = mailbox.put(dumps(result))
             except BaseException as error:
                 reply = Raised.of(error)
             connection.send(reply)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import RUNNING, Array, Frame, SimhitchError, SimulatorError
-from simhitch.running.workers.calls import Call, Reset
+from simhitch.running.workers.calls import Call
 from simhitch.running.workers.faults import Episode
 from simhitch.running.workers.journal import Journal
 from simhitch.running.workers.process import Failure, Process
+from simhitch.running.workers.wire import dumps
 
 MOST_FAILURES = 8
 """In a row, with no episode finished between them."""
@@ -49,8 +50,7 @@ class Supervisor:
 
     def ask(self, call: Call) -> None:
         """Begins a call, so that all workers can be busy at once."""
-        if isinstance(call, Reset):
-            self._journal.forget(call.worlds)
+        self._journal.forget(call.begun)
         self._mend_interrupted()
         self._send(call)
 
@@ -75,7 +75,7 @@ class Supervisor:
         """The result of a method that changes no episode."""
         self._mend_interrupted()
         self._unanswered = np.empty(0, np.int64)
-        self.process.ask(pickle.dumps(methodcaller(method, argument), 5), timed=timed)
+        self.process.ask(dumps(methodcaller(method, argument)), timed=timed)
         try:
             result = pickle.loads(self.process.answer())
         except Failure as failure:
@@ -84,11 +84,11 @@ class Supervisor:
         return result
 
     def _send(self, call: Call) -> None:
-        if not isinstance(call, Reset) and not self.intact.all():
-            call = call.only(self.intact)
+        if not self.intact.all():
+            call = call.only(self.intact | np.isin(np.arange(len(self.worlds)), call.begun))
         self._unanswered = call.worlds if len(call.worlds) else None
         if self._unanswered is not None:
-            self._call, self._asked = call, pickle.dumps(call, 5)
+            self._call, self._asked = call, dumps(call)
             self.process.ask(self._asked)
 
     def _mend_interrupted(self) -> None:
@@ -119,7 +119,7 @@ class Supervisor:
     def _episode(self, world: int, call: Call) -> Episode:
         alone = np.arange(len(self.worlds)) == world
         calls = [*self._journal.calls(alone), call.only(alone)]
-        if isinstance(calls[-1], Reset):
+        if world in call.begun:
             return Episode.of(self.worlds[world], int(calls[-1].seeds[0]), 0, calls)
         seed, steps = int(self._journal.seeds[world]), int(self._journal.steps[world])
         return Episode.of(self.worlds[world], seed, steps + 1, calls)
@@ -129,7 +129,7 @@ class Supervisor:
         if not len(culprits):
             return 0
         earlier = call.worlds[call.worlds < culprits[0]]  # which have made this call
-        if isinstance(call, Reset):
+        if culprits[0] in call.begun:
             return len(earlier) + int(self._journal.remembered.sum())
         steps = self._journal.steps.copy()
         steps[earlier] += 1
@@ -167,7 +167,7 @@ class Supervisor:
         steps_left = self._journal.steps + 1
         arrived = np.zeros_like(chosen)
         for call in self._journal.calls(chosen):
-            self.process.ask(pickle.dumps(call, 5))
+            self.process.ask(dumps(call))
             frame = pickle.loads(self.process.answer())
             chosen[frame.worlds[frame.state != RUNNING]] = False
             steps_left[call.worlds] -= 1

@@ -24,11 +24,10 @@ _SLACK = PREFERRED - COLLISION
 class Sight(NamedTuple):
     """What several flocks see. The leading axes are (flock, boid), or the flock alone."""
 
-    speed: Array
     counts: Array
     neighbours: Array
     summary: Array
-    """Has one more axis in front, for the vectors of `SUMMARY_VECTORS`."""
+    """Has a last axis of five pairs: (speed, has_neighbour), and then `SUMMARY_VECTORS`."""
     reward: Array
     """Before the cost of steering."""
     collided: Array
@@ -41,10 +40,9 @@ class Sight(NamedTuple):
 def look(positions: Array, velocities: Array, worlds: Array) -> Sight:
     shape = len(worlds), positions.shape[1]
     sight = Sight(
-        np.empty(shape),
         np.empty(shape, np.int64),
         np.zeros((*shape, MOST_NEIGHBOURS), np.int32),
-        np.zeros((4, *shape), np.complex128),
+        np.zeros((*shape, 5), np.complex128),
         np.full(shape, -LONELINESS_COST),
         np.zeros(shape, np.bool_),
         np.empty(len(worlds)),
@@ -64,9 +62,9 @@ def _summarize(position: Array, velocity: Array, sight: Sight, flock: int) -> No
     for boid in range(len(position)):
         speed, heading = math.sqrt(squared(velocity[boid])), direction_of(velocity[boid])
         scaled = (2 * speed - SLOWEST - FASTEST) / (FASTEST - SLOWEST)
-        sight.speed[flock, boid] = min(max(scaled, -1.0), 1.0)
         headings += heading
         count = sight.counts[flock, boid]
+        sight.summary[flock, boid, 0] = complex(min(max(scaled, -1.0), 1.0), min(count, 1))
         if count == 0:
             continue
 
@@ -78,10 +76,10 @@ def _summarize(position: Array, velocity: Array, sight: Sight, flock: int) -> No
             velocities += velocity[other]
             comfort += max(0.0, 1 - abs(distance - PREFERRED) / _SLACK)
         share, turn = 1 / count, heading.conjugate()
-        sight.summary[0, flock, boid] = spacing * turn
-        sight.summary[1, flock, boid] = (velocity[other] - velocity[boid]) * turn * (1 / FASTEST)
-        sight.summary[2, flock, boid] = spacings * share * turn
-        sight.summary[3, flock, boid] = (velocities * share - velocity[boid]) * turn * (1 / FASTEST)
+        sight.summary[flock, boid, 1] = spacing * turn
+        sight.summary[flock, boid, 2] = (velocity[other] - velocity[boid]) * turn * (1 / FASTEST)
+        sight.summary[flock, boid, 3] = spacings * share * turn
+        sight.summary[flock, boid, 4] = (velocities * share - velocity[boid]) * turn * (1 / FASTEST)
 
         alignment, collided = (direction_of(velocities) * turn).real, distance < COLLISION
         sight.reward[flock, boid] = (comfort * share + alignment) / 2 - COLLISION_COST * collided

@@ -23,16 +23,18 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.core.loading import check_count
+from simhitch.core.packed import packer
 from simhitch.core.seeds import mix
 from simhitch.sims.flock import rules
 from simhitch.sims.flock.baseline import Idle, Rule
-from simhitch.sims.flock.dynamics import kernel, lattice, move, noise, random_start
+from simhitch.sims.flock.dynamics import kernel, lattice, move, noise, random_start, squared
 from simhitch.sims.flock.senses import Sight, each_neighbour, look
 
 MOST_BOIDS = 1_000_000
 MOST_BOIDS_IN_ALL = 20_000_000
 _BOIDS_WORTH_A_STEP = 8192
 _START, _NOISE = 1, 2  # separate streams of an episode's randomness
+_summary, _measured = packer(rules.ROLES["summary"].observation), packer(rules.METRICS)
 
 
 class Flock(Simulator):
@@ -103,10 +105,8 @@ class Flock(Simulator):
         steer = _as_complex(given.values["steer"]).reshape(len(worlds), self._boids)
         _advance(self._position, self._velocity, self._keys, self._steps, worlds, steer)
         sight = look(self._position, self._velocity, worlds)
-        reward = sight.reward - rules.EFFORT_COST * (steer.real**2 + steer.imag**2)
-        self._earned[worlds] += reward.sum(axis=1)
-        self._collisions[worlds] += sight.collided
-        return self._frame(worlds, sight, reward)
+        _settle(self._earned, self._collisions, worlds, steer, sight)
+        return self._frame(worlds, sight, sight.reward)
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         return {"rule": Rule, "idle": Idle}
@@ -137,30 +137,21 @@ class Flock(Simulator):
             reward.ravel(),
             self._observation(worlds, sight),
         )
-        collisions, boid_steps = self._collisions[worlds], np.maximum(steps, 1) * boids
-        metrics = {
-            "mean_reward": self._earned[worlds] / boid_steps,
-            "collision_rate": collisions.sum(axis=1) / boid_steps,
-            "polarization": sight.polarization,
-            "connectedness": sight.connectedness,
-            "ever_collided": (collisions > 0).mean(axis=1),
-            "local_alignment": sight.local_alignment,
-        }
+        metrics = _measured(_metrics(self._earned, self._collisions, self._steps, worlds, sight))
         state = np.where(over, ENDED, RUNNING).astype(np.int8)
         return Frame({rules.BOID: rows}, worlds.copy(), state, steps * rules.TIME_STEP, metrics)
 
     def _observation(self, worlds: Array, sight: Sight) -> Values:
-        speed, counts = sight.speed.ravel(), sight.counts.ravel()
+        counts = sight.counts.ravel()
+        summary = _summary(sight.summary.view(float).reshape(len(counts), -1))
         if not self._as_set:
-            vectors = _as_pairs(sight.summary.reshape(-1, len(speed)))
-            named = dict(zip(rules.SUMMARY_VECTORS, vectors, strict=True))
-            return {"speed": speed, "has_neighbour": (counts > 0).astype(float), **named}
+            return summary
         distance, spacing, velocity = (
-            each.reshape(len(speed), -1)
+            each.reshape(len(counts), -1)
             for each in each_neighbour(self._position, self._velocity, worlds, sight)
         )
         return {
-            "speed": speed,
+            "speed": summary["speed"],
             "neighbours": counts,
             "neighbours.distance": distance,
             "neighbours.spacing": _as_pairs(spacing),
@@ -176,6 +167,33 @@ def _advance(
         gusts = noise(keys[world], steps[world], positions.shape[1])
         move(positions[world], velocities[world], steer[flock], gusts)
         steps[world] += 1
+
+
+@kernel
+def _settle(earned: Array, collisions: Array, worlds: Array, steer: Array, sight: Sight) -> None:
+    """Takes the cost of steering off each reward, and adds the step to each flock's totals."""
+    for flock, world in enumerate(worlds):
+        for boid in range(steer.shape[1]):
+            sight.reward[flock, boid] -= rules.EFFORT_COST * squared(steer[flock, boid])
+            earned[world] += sight.reward[flock, boid]
+            collisions[world, boid] += sight.collided[flock, boid]
+
+
+@kernel
+def _metrics(earned: Array, collisions: Array, steps: Array, worlds: Array, sight: Sight) -> Array:
+    """A row for each flock, in the order of `METRICS`."""
+    table, boids = np.empty((len(worlds), 6)), collisions.shape[1]
+    for flock, world in enumerate(worlds):
+        boid_steps = max(steps[world], 1) * boids
+        table[flock] = (
+            earned[world] / boid_steps,
+            collisions[world].sum() / boid_steps,
+            sight.polarization[flock],
+            sight.connectedness[flock],
+            np.count_nonzero(collisions[world]) / boids,
+            sight.local_alignment[flock],
+        )
+    return table
 
 
 def _as_complex(pairs: Array) -> Array:

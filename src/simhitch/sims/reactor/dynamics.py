@@ -21,14 +21,15 @@ from simhitch.sims.reactor.plant import (
 
 # Without fastmath, vector and scalar code round alike, so no result depends on the batch.
 _inlined = njit(inline="always", error_model="numpy")
-_compiled = njit(cache=True, error_model="numpy")
+compiled = njit(cache=True, error_model="numpy")
 _balances = _inlined(balances)
 
 # The rows of the work table, which has a column for each unfinished reactor.
 _CA, _T, _LEVEL, _RISE, _COOLANT, _LEFT, _SPAN, _ROWS = range(8)
+_LANES = 8
 
 
-@_compiled
+@compiled
 def advance(
     state: Array, coolant: Array, outflow: Array, tolerance: float, runaway: float
 ) -> Array:
@@ -37,7 +38,7 @@ def advance(
     A tank that runs dry keeps its cA and T. One that passes the `runaway` temperature stops there.
     """
     after = state.copy()
-    work = np.empty((_ROWS, len(coolant)))
+    work = np.ones((_ROWS, len(coolant) + _LANES))
     reactors = np.empty(len(coolant), np.int64)
     count = 0
     for reactor in range(len(coolant)):
@@ -51,7 +52,8 @@ def advance(
             reactors[count] = reactor
             count += 1
     while count:
-        _attempt(work, count, tolerance)
+        # The columns past `count` are idle, and spare the loop its slow, scalar remainder.
+        _attempt(work, count + -count % _LANES, tolerance)
         column = 0
         while column < count:
             if work[_LEFT, column] > 0 and work[_T, column] < runaway:
@@ -66,7 +68,7 @@ def advance(
     return after
 
 
-@_compiled
+@compiled
 def _attempt(work: Array, count: int, tolerance: float) -> None:
     """Tries each reactor's span, keeps the result if it is accurate, and sets the next span."""
     concentration, temperature, level, rise = work[_CA], work[_T], work[_LEVEL], work[_RISE]

@@ -22,6 +22,8 @@ _COOLING = 2 * 54.94 / (0.219 * _HEAT_CAPACITY)
 LOWEST = np.array([1e-8, 1e-8, 1e-8])
 HIGHEST = np.array([1.0, 100.0, 1.0])
 STEADY = np.array([0.8778252, 51.34660837, 0.659])
+START_SPREAD = 0.3
+"""A random start lies within this share of the steady state."""
 LOWEST_ACTION = np.array([15.0, 0.05])
 HIGHEST_ACTION = np.array([35.0, 0.2])
 STEADY_ACTION = np.array([26.85, 0.1])

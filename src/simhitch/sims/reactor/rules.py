@@ -5,10 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from simhitch.contract import Array
-from simhitch.sims.reactor.plant import HIGHEST, LOWEST, STEADY
-
-START_SPREAD = 0.3
-"""A random start lies within this share of the steady state."""
+from simhitch.sims.reactor.dynamics import compiled
+from simhitch.sims.reactor.plant import HIGHEST, LOWEST, START_SPREAD, STEADY
 
 
 class Rules(ABC):
@@ -36,9 +34,25 @@ class Rules(ABC):
         return reward
 
 
+@compiled
 def outside(state: Array) -> Array:
-    left: Array = np.any((state < LOWEST[:, None]) | (state > HIGHEST[:, None]), axis=0)
+    left = np.zeros(state.shape[1], np.bool_)
+    for row in range(3):
+        for place in range(len(left)):
+            left[place] |= (state[row, place] < LOWEST[row]) | (state[row, place] > HIGHEST[row])
     return left
+
+
+@compiled
+def _closeness(state: Array) -> Array:
+    """From 0 at the steady state to -1 as far from it as the farthest start, or farther."""
+    reward = np.empty(state.shape[1])
+    for place in range(len(reward)):
+        distance = 0.0
+        for row in range(3):
+            distance += abs(state[row, place] / STEADY[row] - 1)
+        reward[place] = -min(distance / (3 * START_SPREAD), 1.0)
+    return reward
 
 
 class Tracking(Rules):
@@ -47,15 +61,14 @@ class Tracking(Rules):
     """
 
     tolerance = 1e-5
-    runaway = 130.0  # nothing cools from here to the bounds within a step, and the rest is stiff
+    runaway = 115.0  # nothing cools from here to the bounds within a step, and the rest is stiff
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         self.penalty = -horizon
 
     def judge(self, worlds: Array, before: Array, after: Array) -> tuple[Array, Array]:
-        distance = np.abs(after / STEADY[:, None] - 1).sum(axis=0) / (3 * START_SPREAD)
-        return -np.minimum(distance, 1), outside(after)
+        return _closeness(after), outside(after)
 
 
 class Smpl(Rules):

@@ -7,9 +7,6 @@ import numpy as np
 
 from simhitch.contract import (
     AGENT,
-    DECIDING,
-    TERMINATED,
-    TRUNCATED,
     Actions,
     Array,
     Controller,
@@ -25,12 +22,13 @@ from simhitch.contract import (
 )
 from simhitch.core.formula import Formula, Step
 from simhitch.core.loading import check_count
-from simhitch.core.seeds import uniform
-from simhitch.sims.reactor import plant
+from simhitch.core.packed import packer
+from simhitch.sims.reactor import books, plant
 from simhitch.sims.reactor.baselines import Pid, Steady
 from simhitch.sims.reactor.drawing import draw
 from simhitch.sims.reactor.dynamics import advance
-from simhitch.sims.reactor.rules import START_SPREAD, Rules, Smpl, Tracking
+from simhitch.sims.reactor.plant import START_SPREAD
+from simhitch.sims.reactor.rules import Rules, Smpl, Tracking
 
 _UNITS = {"cA": "kmol/m3", "T": "°C", "h": "m"}
 _OBSERVATION = {
@@ -39,6 +37,8 @@ _OBSERVATION = {
         _UNITS.items(), plant.LOWEST, plant.HIGHEST, plant.STEADY, strict=True
     )
 }
+_METRICS = {"failed": Real(0, 1)}
+_named, _measured = packer(_OBSERVATION), packer(_METRICS)
 _ACTION = {
     name: Real(low, high, unit=unit)
     for (name, unit), low, high in zip(
@@ -97,43 +97,35 @@ class Reactor(Simulator):
             _OBSERVATION,
             _ACTION,
             start=_START,
-            metrics={"failed": Real(0, 1)},
+            metrics=_METRICS,
             horizon=self._rules.horizon,
             batch=1024,
             training=_TRAINING | shorter,
         )
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
-        drawn = plant.STEADY * (1 + START_SPREAD * (2 * uniform(seeds, 3) - 1))
-        state = np.minimum(drawn, plant.HIGHEST).T
-        for row, name in enumerate(_START):
-            if start and name in start:
-                state[row] = _possible(name, start[name], worlds)
-        self._state[:, worlds] = state = self._rules.rounded(state)
-        self._steps[worlds] = 0
+        state = books.random_starts(seeds)
+        for name, values in (start or {}).items():
+            state[list(_START).index(name)] = _possible(name, values, worlds)
+        state = self._rules.rounded(state)
         self._rules.begin(worlds, state)
-        nothing = np.zeros(len(worlds), np.int8)
-        return self._frame(worlds, state, nothing, np.zeros(len(worlds)), nothing)
+        self._steps[worlds] = -1
+        return self._enter(worlds, state, np.zeros(len(worlds)), np.zeros(len(worlds), bool))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         worlds, action, rules = actions[AGENT].world, actions[AGENT].values, self._rules
-        coolant, outflow = (rules.rounded(action[name]) for name in _ACTION)
+        coolant, outflow = rules.rounded(action["Tc"]), rules.rounded(action["qout"])
         before = self._state.take(worlds, axis=1)
         after = advance(before, coolant, outflow, rules.tolerance, rules.runaway)
-        self._state[:, worlds] = after
-        self._steps[worlds] += 1
         reward, failed = rules.judge(worlds, before, after)
         if self._terminated:
             step = Step(_observed(after), action, _observed(before))
             failed = failed | (self._terminated(step, worlds) != 0)
-        reward = np.where(failed, rules.penalty, reward)
+        reward[failed] = rules.penalty
         if self._reward:
             others = {"reward": reward, "failed": failed}
             reward = self._reward(Step(_observed(after), action, _observed(before), others), worlds)
-        out_of_time = self._steps[worlds] >= rules.horizon
-        status = np.where(failed, TERMINATED, np.where(out_of_time, TRUNCATED, DECIDING))
-        paid = rules.paid(worlds, reward, status != DECIDING)
-        return self._frame(worlds, after, status.astype(np.int8), paid, failed)
+        return self._enter(worlds, after, reward, failed)
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         return {"steady": Steady, "pid": Pid, "mpc": _mpc}
@@ -141,18 +133,18 @@ class Reactor(Simulator):
     def render(self, world: int) -> Array:
         return draw(self._state[:, world])
 
-    def _frame(
-        self, worlds: Array, state: Array, status: Array, reward: Array, failed: Array
-    ) -> Frame:
-        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, reward, _observed(state))
-        ended = (status != DECIDING).astype(np.int8)
-        time = self._steps[worlds] * plant.STEP
-        return Frame({AGENT: rows}, worlds, ended, time, {"failed": failed.astype(float)})
+    def _enter(self, worlds: Array, state: Array, reward: Array, failed: Array) -> Frame:
+        rules = self._rules
+        status, time = books.enter(self._state, self._steps, worlds, state, failed, rules.horizon)
+        ended = status.astype(bool)
+        paid = rules.paid(worlds, reward, ended)
+        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, paid, _observed(state))
+        metrics = _measured(failed.astype(float)[:, None])
+        return Frame({AGENT: rows}, worlds, ended.view(np.int8), time, metrics)
 
 
 def _observed(state: Array) -> Values:
-    seen = np.minimum(np.maximum(state, plant.LOWEST[:, None]), plant.HIGHEST[:, None])
-    return dict(zip(_OBSERVATION, seen, strict=True))
+    return _named(books.observed(state))
 
 
 def _formula(key: str, given: Any, vectorized: bool, *others: str) -> Formula | None:

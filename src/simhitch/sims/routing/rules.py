@@ -25,7 +25,7 @@ class Defects(NamedTuple):
 
 
 RULES = {
-    "corrected": Defects._make([False] * len(Defects._fields)),
+    "default": Defects._make([False] * len(Defects._fields)),
     "coord-sim": Defects._make([True] * len(Defects._fields)),
 }
 

@@ -15,7 +15,6 @@ from simhitch.contract import (
     Column,
     Controller,
     Frame,
-    Integer,
     Picture,
     Real,
     Role,
@@ -26,8 +25,8 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.core.codec import spans
 from simhitch.core.files import PathLike
+from simhitch.core.packed import packer
 from simhitch.sims.routing.baselines import Gcasp, ShortestPath
 from simhitch.sims.routing.inputs.network import NodeNames, read_network
 from simhitch.sims.routing.inputs.reading import Settings, positive
@@ -35,6 +34,7 @@ from simhitch.sims.routing.inputs.service import read_service
 from simhitch.sims.routing.inputs.traffic import read_traffic
 from simhitch.sims.routing.kernel import events, state
 from simhitch.sims.routing.kernel.agents import COUNTS, HINTS, Report, blank_report
+from simhitch.sims.routing.kernel.jit import compiled_for
 from simhitch.sims.routing.kernel.observation import observed_fields
 from simhitch.sims.routing.kernel.scenario import build_scenario
 from simhitch.sims.routing.limits import MOST_FLOWS_AT_ONCE, check_demand
@@ -48,8 +48,9 @@ ABILENE = _INPUTS / "abilene.graphml"
 _METRICS: dict[str, Column] = {
     "success_ratio": Real(0, 1),
     "mean_delay": Real(0, unit="ms"),
-    **dict.fromkeys(COUNTS, Integer(0, unit="flows")),
+    **dict.fromkeys(COUNTS, Real(0, unit="flows")),
 }
+_measured = packer(_METRICS)
 _TRAINING: dict[str, Any] = {
     "steps": 2_000_000,
     "worlds": 64,
@@ -79,7 +80,7 @@ class Routing(Simulator):
         service: Settings = _INPUTS / "abc.yaml",
         traffic: Settings = _INPUTS / "mmpp-12-8.yaml",
         episode_length: float = 5_000,
-        rules: str = "corrected",
+        rules: str = "default",
         agents: str = "flow",
         node_capacity: float | None = None,
         link_capacity: float | None = None,
@@ -107,10 +108,8 @@ class Routing(Simulator):
         self._role = AGENT if agents == "team" else agents
         self.worlds = worlds
         self.spec = self._describe()
-        fields = self.spec.roles[self._role].columns
-        self._columns = {
-            name: span if fields[name].shape else span.start for name, span in spans(fields).items()
-        }
+        self._kernel: Any = None
+        self._observed = packer(self.spec.roles[self._role].observation)
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         state.clear(self._batch, self._empty, worlds, seeds)
@@ -165,7 +164,7 @@ class Routing(Simulator):
 
     def _advance(self, worlds: Array, actions: Array) -> Frame:
         report, count = self._run(worlds, actions)
-        table, summaries = report.rows[:count], report.summaries
+        table = report.rows[:count]
         observation, allowed = report.observation[:count], report.allowed[:count]
         if self._agents == FLOW:
             order = np.lexsort((table["agent"], table["world"]))
@@ -175,22 +174,22 @@ class Routing(Simulator):
             table["agent"],
             table["status"],
             table["reward"],
-            {name: observation[:, at] for name, at in self._columns.items()},
+            self._observed(observation),
             {"target": allowed},
             {name: table[name] for name in HINTS},
         )
-        metrics = {name: summaries[name] for name in _METRICS}
-        return Frame({self._role: rows}, worlds, summaries["state"], summaries["time"], metrics)
+        metrics = _measured(report.metrics.view(float).reshape(len(worlds), -1))
+        return Frame({self._role: rows}, worlds, report.state, report.time, metrics)
 
     def _run(self, worlds: Array, actions: Array) -> tuple[Report, int]:
-        # Fresh copies have one layout, so the kernel is compiled for no other.
+        # Fresh copies have the one type and layout that the kernel is compiled for.
         worlds, actions = np.array(worlds, np.int64), np.array(actions, np.int64)
         room = len(worlds) * (3 if self._agents == FLOW else 1)
         while True:
             report = blank_report(room, len(worlds), self._network.degree)
-            rows = events.advance(
-                self._scenario, self._batch, worlds, actions, report, self._agents
-            )
+            arguments = self._scenario, self._batch, worlds, actions, report, self._agents
+            self._kernel = self._kernel or compiled_for(events.advance, arguments)
+            rows = self._kernel(*arguments)
             if rows == events.NO_ROOM:
                 self._enlarge(worlds)
             elif rows > room:

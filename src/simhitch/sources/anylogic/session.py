@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from simhitch.contract import InputError, unknown
 from simhitch.core.files import PathLike
-from simhitch.core.loading import check_count
+from simhitch.core.loading import check_count, check_seconds
 from simhitch.core.worlds import Record
-from simhitch.sources.outside import check_seconds
 
 TIME_UNITS = ("MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "YEAR")
 

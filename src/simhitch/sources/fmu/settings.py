@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from simhitch.contract import InputError, unknown
-from simhitch.core.loading import check_count
-from simhitch.sources.outside import Outline, check_seconds
+from simhitch.core.loading import check_count, check_seconds
+from simhitch.sources.outside import Outline
 
 RESTARTS = ("instance", "reset", "process")
 

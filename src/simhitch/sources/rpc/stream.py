@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from simhitch.contract import InputError, SimulatorError
 from simhitch.core.files import PathLike
+from simhitch.core.loading import check_seconds
 from simhitch.core.rpc import frames, grpc, protocol, service
 from simhitch.core.rpc.access import (
     AUTHORIZATION,
@@ -18,7 +19,6 @@ from simhitch.core.rpc.access import (
     read_bearer,
     read_pem,
 )
-from simhitch.sources.outside import check_seconds
 
 MOST_BYTES = 1 << 30
 _START_UP = 5.0  # seconds allowed for a server that is still starting

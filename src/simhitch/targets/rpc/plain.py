@@ -35,12 +35,11 @@ from simhitch.core.rpc.tensors import (
     START,
     unpack,
 )
-from simhitch.core.seeds import episode_seeds, run_seed
+from simhitch.core.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
 from simhitch.core.values import checked
 from simhitch.targets.rpc.specs import only_role, published_names, tensor_specs
 
 _WORLD = np.zeros(1, np.int64)
-_MOST_EMPTY_EPISODES = 100
 _STATES = {
     DECIDING: protocol.RUNNING,
     TERMINATED: protocol.TERMINATED,
@@ -63,7 +62,7 @@ class PlainWorld:
         self._names = published_names(self._role)
         self._make = make
         self._simulator: Simulator | None = None
-        self._seed, self._episodes = run_seed(None), 0
+        self._seeds = SeedSeries(1)
         self._lasting_start: dict[str, Array] = {}
         self._next_start: dict[str, Array] = {}
         self._frame: Frame | None = None
@@ -80,7 +79,7 @@ class PlainWorld:
             value = unpack(setting, settings[setting], fields[name].shape)
             start[name] = _checked(name, fields[name], value)
         if SEED in settings:
-            self._seed, self._episodes = run_seed(unpack(SEED, settings[SEED], ()).item()), 0
+            self._seeds.begin(_WORLD, run_seed(unpack(SEED, settings[SEED], ()).item()))
         if lasting:
             self._lasting_start |= start
         self._next_start = start
@@ -119,13 +118,11 @@ class PlainWorld:
         self._simulator = self._simulator or self._make(1)
         start, self._next_start = self._lasting_start | self._next_start, {}
         self._held = at_rest(self._role.action)
-        for _ in range(_MOST_EMPTY_EPISODES):
-            seeds = episode_seeds(self._seed, self._episodes) if self._episodes else [self._seed]
-            self._episodes += 1
-            frame = _unless_lost(self._simulator.reset(_WORLD, np.asarray(seeds), start))
+        for _ in range(MOST_EMPTY_EPISODES):
+            frame = _unless_lost(self._simulator.reset(_WORLD, self._seeds.take(_WORLD), start))
             if frame.state[0] == RUNNING:
                 return frame
-        raise SimulatorError(f"{_MOST_EMPTY_EPISODES} episodes ended before their first decision")
+        raise SimulatorError(f"{MOST_EMPTY_EPISODES} episodes ended before their first decision")
 
     def _advance(self, frame: Frame, actions: Mapping[str, Array]) -> Frame:
         assert self._simulator is not None
@@ -157,7 +154,7 @@ class PlainWorld:
         values |= {METRICS + name: column[0] for name, column in frame.metrics.items()}
         for name, field in self._role.action.items():
             if isinstance(field, Choice):
-                anything = np.ones((1, field.counts.sum()), bool)
+                anything = np.ones((1, field.alternatives), bool)
                 values[ALLOWED + name] = rows.allowed.get(name, anything)[0]
         return values | {REWARD: rows.reward[0]}
 

@@ -48,7 +48,7 @@ def tensor_specs(spec: Spec) -> Any:
         if isinstance(field, Choice):
             mask = specs.observations[len(specs.observations) + 1]
             mask.name, mask.dtype = ALLOWED + name, protocol.BOOL
-            mask.shape.append(int(field.counts.sum()))
+            mask.shape.append(field.alternatives)
     return specs
 
 

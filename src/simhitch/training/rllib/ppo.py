@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -16,9 +15,9 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from simhitch.contract import TERMINATED, Array, InputError
 from simhitch.core.codec import ObservationCodec
 from simhitch.policy.policy import RolePolicy
-from simhitch.running.rollout import Ended
 from simhitch.training.advantages import value_offset
 from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
+from simhitch.training.networks import threads_for
 from simhitch.training.rllib.crew import hired
 from simhitch.training.rllib.module import RoleModule
 from simhitch.training.rllib.runner import Experience, Order, module_ids
@@ -26,7 +25,6 @@ from simhitch.training.scaling import CLIP, Scaler, warm_up
 from simhitch.training.settings import Settings
 
 _FIGURES = ("policy_loss", "vf_loss", "vf_explained_var", "entropy")
-_SMALL_NETWORK = 200_000  # parameters; below this, more threads only get in each other's way
 
 
 class RllibLearner(Learner):
@@ -40,7 +38,7 @@ class RllibLearner(Learner):
         with job.open() as simulator:
             warmup = warm_up(simulator, job)
         self._lesson = Lesson(warmup.steps)
-        self._count(each for progress in warmup.experience for each in progress.ended)
+        self._lesson.count(each for progress in warmup.experience for each in progress.ended)
         with ExitStack() as held:
             _quieten(held)
             torch.manual_seed(job.seed)
@@ -55,9 +53,7 @@ class RllibLearner(Learner):
             if job.state is not None:
                 for role, student in self._students.items():
                     student.restore(part(role, job.state))
-            if max(each.size for each in self._students.values()) < _SMALL_NETWORK:
-                held.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(1)
+            held.enter_context(threads_for(self._learner.module.values()))
             self._crew = held.enter_context(hired(job, config))
             self._held = held.pop_all()
 
@@ -74,7 +70,7 @@ class RllibLearner(Learner):
         harvests, lost = self._crew.fill(order)
         lesson.steps += sum(each.steps for each in harvests)
         lesson.lost += lost
-        self._count(ended for each in harvests for ended in each.ended)
+        self._lesson.count(ended for each in harvests for ended in each.ended)
         for role, student in self._students.items():
             if experience := [
                 each.experience[role] for each in harvests if role in each.experience
@@ -94,11 +90,6 @@ class RllibLearner(Learner):
     def close(self) -> None:
         self._held.close()
 
-    def _count(self, ended: Iterable[Ended]) -> None:
-        for each in ended:
-            self._lesson.returns += each.returns[~each.lost].tolist()
-            self._lesson.lost += int(each.lost.sum())
-
 
 class _Student:
     """One role's module in the learner. It is updated by itself, so that a role which seldom
@@ -111,7 +102,6 @@ class _Student:
         self._module = learner.module[module_id]
         self._optimizer = learner.get_optimizer(module_id)
         self._returns = RunningMeanStd(epsilon=0)  # type: ignore[no-untyped-call]
-        self.size = sum(each.numel() for each in self._module.parameters())
 
     def study(self, experience: list[Experience], progress: float) -> dict[str, float]:
         settings, codec, returns = self._settings, self.scaler.codec(), self._returns

@@ -88,6 +88,7 @@ class SacStudent(_Replaying):
             buffer_size=settings.buffer_size,
             tau=_TARGET_SHARE,
             ent_coef="auto_0.1",
+            target_entropy=-self.action_codec.width,
         )
 
     def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:

@@ -3,17 +3,16 @@
 import time
 from contextlib import ExitStack
 
-import torch
 from stable_baselines3.common.utils import set_random_seed
 
 from simhitch.policy.policy import RolePolicy
-from simhitch.running.rollout import Plan, Progress, Rollout
+from simhitch.running.rollout import Plan, Rollout
 from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
+from simhitch.training.networks import threads_for
 from simhitch.training.sb3.student import Student
 from simhitch.training.scaling import EVERY_EPISODE, warm_up
 
 _ROUND_SECONDS = 2.0  # off-policy; only the bar and the checkpoints depend on it
-_SMALL_NETWORK = 200_000  # parameters; below this, more threads only get in each other's way
 
 
 class School(Learner):
@@ -37,12 +36,10 @@ class School(Learner):
                     [p.transitions[name] for p in warmup.experience if name in p.transitions]
                 )
             for progress in warmup.experience:
-                self._count(progress)
-            if self._largest_network() < _SMALL_NETWORK:
-                held.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(1)
+                self._lesson.count(progress.ended)
+            held.enter_context(threads_for(each.model.policy for each in self._students.values()))
             self._rollout = Rollout(simulator, Plan(job.seed, EVERY_EPISODE))
-            self._count(self._rollout.start())
+            self._lesson.count(self._rollout.start().ended)
             self._held = held.pop_all()
 
     def learn(self, steps_done: int) -> Lesson:
@@ -83,19 +80,8 @@ class School(Learner):
         brought = self._rollout.advance(actions, memos)
         for role, transitions in brought.transitions.items():
             self._students[role].note(transitions)
-        self._count(brought)
+        self._lesson.count(brought.ended)
 
     def _study(self, progress: float) -> None:
         for student in self._students.values():
             student.study(progress)
-
-    def _count(self, progress: Progress) -> None:
-        for ended in progress.ended:
-            self._lesson.returns += ended.returns[~ended.lost].tolist()
-            self._lesson.lost += int(ended.lost.sum())
-
-    def _largest_network(self) -> int:
-        return max(
-            sum(each.numel() for each in student.model.policy.parameters())
-            for student in self._students.values()
-        )

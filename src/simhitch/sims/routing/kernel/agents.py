@@ -28,10 +28,7 @@ COUNTS = ("generated", "succeeded", "dropped", *(f"dropped_{each}" for each in D
 _ROW = np.dtype(
     [(name, "i8") for name in ("world", "agent", "status", *HINTS)] + [("reward", "f8")]
 )
-_SUMMARY = np.dtype(
-    [(name, "i8") for name in ("state", *COUNTS)]
-    + [(name, "f8") for name in ("time", "success_ratio", "mean_delay")]
-)
+_METRICS = np.dtype([(name, "f8") for name in ("success_ratio", "mean_delay", *COUNTS)])
 
 
 class Report(NamedTuple):
@@ -40,8 +37,10 @@ class Report(NamedTuple):
     rows: Array
     observation: Array
     allowed: Array
-    summaries: Array
-    """One for each world."""
+    state: Array
+    """One for each world, as are the rest."""
+    time: Array
+    metrics: Array
 
 
 def blank_report(rows: int, worlds: int, degree: int) -> Report:
@@ -49,7 +48,9 @@ def blank_report(rows: int, worlds: int, degree: int) -> Report:
         np.empty(rows, _ROW),
         np.empty((rows, 4 * degree + 4), np.float32),
         np.empty((rows, degree + 1), bool),
-        np.empty(worlds, _SUMMARY),
+        np.empty(worlds, np.int8),
+        np.empty(worlds),
+        np.empty(worlds, _METRICS),
     )
 
 
@@ -81,7 +82,9 @@ def fill(report: Report, scenario: Scenario, batch: World, worlds: Array, agents
                 scenario, world, flow, row.node, report.observation[count], report.allowed[count]
             )
             count += 1
-        _summarise(report.summaries[place], world.episode)
+        report.state[place] = ENDED if world.episode.over else RUNNING
+        report.time[place] = world.episode.now
+        _summarise(report.metrics[place], world.episode)
         _vacate_ended(world)
     return count
 
@@ -142,7 +145,6 @@ def _begin_row(row: Record, agent: int, status: int, earner: Record, slot: int, 
 @jit
 def _summarise(summary: Record, episode: Record) -> None:
     drops = episode.drops
-    summary.state, summary.time = ENDED if episode.over else RUNNING, episode.now
     summary.success_ratio = episode.succeeded / episode.generated
     summary.mean_delay = episode.total_delay / max(episode.succeeded, 1)
     summary.generated, summary.succeeded = episode.generated, episode.succeeded

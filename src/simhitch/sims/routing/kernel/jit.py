@@ -21,6 +21,11 @@ def entry_point(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
+def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Any:
+    """An entry point for just these types. Numba takes 6 µs a call to tell them by itself."""
+    return function.compile(tuple(map(numba.typeof, arguments)))
+
+
 def jit(function: _Function) -> _Function:
     """Called from the kernel. LLVM inlines it, since a call would copy every tuple of arrays."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
