@@ -49,8 +49,6 @@ def _actor(module: Any, scales_actions: bool) -> Foreign:
         means = slice(acted.low.size)
         last = Layer(last.weight[means], last.bias[means])
     _check_against(module, observed, [*hidden, last])
-    if "SquashedGaussian" in module.get_inference_action_dist_cls().__name__:
-        last, scales_actions = replace(last, activation="tanh"), True
     return Foreign([*hidden, last], _bounds(observed), _bounds(acted), scales_actions)
 
 

@@ -26,11 +26,10 @@ class RllibWorld(NamedAgentsWorld):
 
     def _declared_agents(self) -> tuple[Sequence[AgentId], bool]:
         env = self._env
-        declared = list(
-            env.possible_agents
-            or env.observation_spaces
-            or sorted(getattr(env, "_agent_ids", ()), key=str)
-        )
+        unordered = set(getattr(env, "_agent_ids", ()))
+        declared = list(env.possible_agents or env.observation_spaces or unordered)
+        if set(declared) == unordered:  # RLlib lists them from a set, differently in each process
+            declared.sort(key=str)
         first = self._reset_outcome(self._reset_env(0, NOTHING))
         seen = dict.fromkeys(first.observations)
         with suppress(Exception):  # a fault is left to a real episode, which has a seed to name

@@ -101,7 +101,7 @@ class AgentIdMismatch(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         possible = _driver(episode).possible
-        declared = dict.fromkeys(possible or getattr(self.lab.inner, "_agent_ids", ()))
+        declared = dict.fromkeys(possible or getattr(self.lab.inner, "_agent_ids", []))
         for turn in episode.turns:
             if self.lab.api == RLLIB or not possible:
                 declared |= dict.fromkeys(turn.listed)
