@@ -99,3 +99,16 @@ def test_a_bad_action_is_never_applied(action, complaint):
 def test_a_face_that_would_change_the_problem_says_what_would_work():
     with pytest.raises(InputError, match="to_pettingzoo.*agents='team'"):
         simhitch.to_vector("routing")
+
+
+def test_sb3s_own_ppo_pools_over_a_set():
+    from stable_baselines3 import PPO
+
+    from simhitch.sb3 import policy_kwargs
+
+    env = simhitch.to_sb3("flock", neighbours="set", boids=9)
+    model = PPO("MlpPolicy", env, n_steps=16, batch_size=48, policy_kwargs=policy_kwargs(env))
+    seen = env.reset()[4]
+    shuffled = np.concatenate([seen[:1], seen[7:13], seen[1:7], seen[13:]])
+    actions, _ = model.learn(1).predict(np.stack([seen, shuffled]), deterministic=True)
+    assert (seen != shuffled).any() and actions[0] == pytest.approx(actions[1], abs=1e-6)

@@ -128,3 +128,16 @@ def test_nothing_of_a_lost_episode_reaches_a_dataset(tmp_path):
     dataset = simhitch.record(Unreliable, "random", tmp_path, episodes=20, **options)
     lost, columns = dataset.episodes["episode"][dataset.episodes["lost"]], dataset.columns()
     assert len(lost) and not np.isin(columns["episode"], lost).any()
+
+
+def test_a_crash_in_a_vector_step_costs_the_other_lanes_nothing():
+    def story(every, workers):
+        envs = simhitch.to_vector(Unreliable, worlds=4, workers=workers, how="exit", every=every)
+        envs.reset(seed=1001)
+        steps = [envs.step(np.ones(4, int)) for _ in range(24)]
+        envs.close()
+        return np.array([each[0] for each in steps]), [each[4].get("lost") for each in steps]
+
+    (calm, _), (shaken, losses) = story(10**12, 0), story(1002, 2)
+    assert losses[2].tolist() == [False, True, False, False]
+    assert (calm[:, [0, 2, 3]] == shaken[:, [0, 2, 3]]).all()
