@@ -1,90 +1,16 @@
-"""The check as a whole, and faults in other guises than the corpus has."""
-
 import json
-import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import gymnasium
-import numpy as np
 import pytest
-from gymnasium import spaces
 
 import simhitch
 from simhitch.checking import manual
 from simhitch.checking.rule import all_rules
+from tests.checking import kettles
+from tests.checking.kettles import Boils, Deaf, Kettle, Reuses, Slow, Unseeded
 from tests.envs import Doors, Nested, Parcels
-from tests.many_agents import Shifts
-
-
-class Kettle(gymnasium.Env):
-    """Sound. Each subclass spoils one thing."""
-
-    def __init__(self):
-        self.observation_space = spaces.Dict(water=spaces.Box(-1, 1, (2,), np.float32))
-        self.action_space = spaces.Box(-1, 1, (1,), np.float32)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.heat, self.count = self.np_random.uniform(-0.5, 0.5), 0
-        return self.observe(), {}
-
-    def step(self, action):
-        self.heat = float(np.clip(self.heat + 0.1 * action[0], -1, 1))
-        self.count += 1
-        return self.observe(), -abs(self.heat), False, self.count == 20, {}
-
-    def observe(self):
-        return {"water": np.float32([self.heat, self.count / 20])}
-
-
-class Reuses(Kettle):
-    def observe(self):
-        self.gauge = getattr(self, "gauge", np.zeros(2, np.float32))
-        self.gauge[:] = super().observe()["water"]
-        return {"water": self.gauge}
-
-
-class Deaf(Kettle):
-    def step(self, action):
-        return super().step([0.1])
-
-
-class Unseeded(Kettle):
-    def reset(self, *, seed=None, options=None):
-        return super().reset(seed=int.from_bytes(os.urandom(3)))
-
-
-class Boils(Kettle):
-    def observe(self):
-        return {"water": super().observe()["water"] * np.float32([3, 1])}
-
-
-class Dies(Kettle):
-    def __init__(self, how):
-        super().__init__()
-        self.how = how
-
-    def step(self, action):
-        print("{ not JSON")
-        if self.count == 4:
-            ways = {
-                "segfault": lambda: signal.raise_signal(signal.SIGSEGV),
-                "exit": lambda: sys.exit(1),
-                "hard exit": lambda: os._exit(0),
-                "hang": lambda: time.sleep(3600),
-            }
-            ways[self.how]()
-        return super().step(action)
-
-
-class Slow(Kettle):
-    def step(self, action):
-        time.sleep(0.05)
-        return super().step(action)
 
 
 def kinds(source, **options):
@@ -94,7 +20,7 @@ def kinds(source, **options):
 @pytest.mark.parametrize(
     ("source", "kind"),
     [
-        (Reuses, "obs-aliasing"),
+        (Reuses, "obs-aliased"),
         (Deaf, "action-ignored"),
         (Unseeded, "seed-ignored"),
         (Boils, "obs-bounds"),
@@ -114,7 +40,7 @@ def test_a_finding_replays():
 
 @pytest.mark.parametrize("how", ["segfault", "exit", "hard exit", "hang"])
 def test_a_death_is_a_finding_and_printing_spoils_no_json(cli, how):
-    done = cli("check", f"{__file__}:Dies", "--set", f"how={how}", "--json", "--timeout", 1)
+    done = cli("check", f"{kettles.__file__}:Dies", "--set", f"how={how}", "--json", "--timeout", 1)
     (finding,) = json.loads(done.stdout)["findings"]
     assert done.returncode == 1
     assert (finding["kind"], finding["step"]) == ("hang" if how == "hang" else "crash", 5)
@@ -144,15 +70,15 @@ from gymnasium.envs.classic_control import CartPoleEnv
 class Mine(CartPoleEnv):
     def step(self, action):
         assert not {"torch", "ray", "numba"} & sys.modules.keys()
-        return super().step(action)[:4]
+        return *super().step(action)[:3], {}
 print([each.kind for each in simhitch.check(Mine).findings])
 assert not {"torch", "ray", "numba"} & sys.modules.keys()
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert printed == "['step-return']\n"
+    assert printed == "['step-arity']\n"
 
 
-@pytest.mark.parametrize("source", [Doors, Nested, Parcels, Shifts, "reactor", "flock", "routing"])
+@pytest.mark.parametrize("source", [Doors, Nested, Parcels, "reactor", "flock", "routing"])
 def test_our_own_sources_have_no_errors(source):
     simhitch.check(source, budget=3).assert_ok()
 

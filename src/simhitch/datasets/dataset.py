@@ -1,17 +1,18 @@
 """A dataset that has been written, in the forms that offline learners take."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from simhitch.contract import Array, InputError, MendWarning, Values, join, unknown
+from simhitch.contract import Array, Controller, InputError, MendWarning, Values, join, unknown
 from simhitch.core.extras import needs
 from simhitch.core.files import PathLike
 from simhitch.datasets.folder import Folder, group
+from simhitch.running.controllers import FlatController
 from simhitch.targets.spaces import RoleView
 
 
@@ -74,6 +75,11 @@ class Dataset:
         arrays = self.to_d4rl(role, normalize=normalize)
         tensors: dict[str, Any] = {key: torch.from_numpy(each) for key, each in arrays.items()}
         return torch.utils.data.StackDataset(**tensors)
+
+    def controller(self, predict: Callable[[Array], Any], *, normalize: bool = False) -> Controller:
+        """For `compare`: a function from a batch of `to_d4rl`'s observations to its actions."""
+        views = {role: self.view(role, normalize=normalize) for role in self.spec.roles}
+        return FlatController(predict, views)
 
     def summary(self) -> Mapping[str, str]:
         about, episodes = self.about, self.episodes

@@ -39,7 +39,7 @@ def make_controller(controller: Any, simulator: Simulator) -> Controller:
         return controller.controller(simulator.spec)
     function = _function(controller)
     if views := _face_views(controller, simulator):
-        return _FaceModel(function, views)
+        return FlatController(function, views)
     if hasattr(controller, "reset"):
         return FunctionController(simulator, lambda: _function(_reset(copy.deepcopy(controller))))
     return FunctionController(simulator, lambda: function)
@@ -97,8 +97,8 @@ def _face_views(model: Any, simulator: Simulator) -> Mapping[str, RoleView] | No
     return None
 
 
-class _FaceModel(Controller):
-    """A Stable-Baselines3 model, or one like it, that takes whole batches."""
+class FlatController(Controller):
+    """A model that takes whole batches of a face's flat observations."""
 
     def __init__(self, predict: Callable[..., Any], views: Mapping[str, RoleView]) -> None:
         self._predict = predict
