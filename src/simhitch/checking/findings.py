@@ -60,7 +60,7 @@ class Finding:
             steps = f", then {counted(self.step, 'step')} of {self.policy} actions"
             yield f"     = replay: {reset}{steps if self.step else ''}"
         yield f"     = simhitch's adapters {'mend' if self.mended else 'do not mend'} this"
-        yield "     = fix:"
+        yield "     = fix, as in:"
         yield textwrap.indent(self.fix, " " * 9)
 
 

@@ -80,7 +80,8 @@ def _write_minari(dataset: Dataset, out: Path, normalize: bool, overwrite: bool)
         if data.exists() and not (data / "metadata.json").exists():
             raise InputError(f"{data} is not a Minari dataset, so it is not overwritten")
         view = dataset.view(role, normalize=normalize)
-        with tempfile.TemporaryDirectory(".partial", ".", out) as partial:
+        # Minari joins a relative path to itself.
+        with tempfile.TemporaryDirectory(".partial", ".", out.resolve()) as partial:
             spaces = view.observation_space, view.action_space
             storage = MinariStorage.new(Path(partial, "data"), *spaces, jpeg_encoding=False)
             for part in dataset.parts(role):

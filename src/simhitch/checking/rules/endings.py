@@ -54,8 +54,8 @@ class TimeoutAsTerminated(Rule):
 
     kind = "timeout-as-terminated"
     severity = "warning"
-    bad = "return observation, reward, self.steps >= 96, False, {}"
-    fix = "return observation, reward, failed, self.steps >= 96, {}  # or observe the time left"
+    bad = "return observation, reward, self.steps >= limit, False, {}"
+    fix = "return observation, reward, failed, self.steps >= limit, {}  # or observe the time left"
     mending = "They read old gym's `done` as a time limit if `info` says so."
     tries = "compared the episodes' lengths, and put the environment's clocks forward"
     order = 3

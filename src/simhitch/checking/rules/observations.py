@@ -90,7 +90,7 @@ class ObservationBounds(Rule):
 
     kind = "obs-bounds"
     bad = "observation = self.waited / 25  # for Box(0, 1)"
-    fix = "observation = min(self.waited / 25, 1.0)  # or widen the space"
+    fix = "observation = np.clip(observation, space.low, space.high)  # or widen the space"
     stops_training = False  # `train` does not rely on the bounds
 
     def watch(self, episode: Episode) -> Iterator[Finding]:

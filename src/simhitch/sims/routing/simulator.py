@@ -52,7 +52,7 @@ _METRICS: dict[str, Column] = {
 }
 _measured = packer(_METRICS)
 _TRAINING: dict[str, Any] = {
-    "steps": 2_000_000,
+    "steps": 2_900_000,
     "worlds": 64,
     "rollout": 16_384,
     "epochs": 4,
