@@ -128,11 +128,13 @@ def _judge(step: Step, rules: Task | None, arrived: Table) -> tuple[Array, Array
             return rules.rewards(step), rules.endings(step)
         if "reward" not in step.others:
             raise InputError(
-                f"{arrived.path} has no column 'reward'; add one, or use a task file with a line"
+                "it has no column 'reward'; add one, or use a task file with a line"
                 ' such as reward = "reward.py:reward"'
             )
         rewards = step.others["reward"]
         return rewards, rules.endings(step) if rules else np.zeros(len(rewards), bool)
+    except InputError as error:
+        raise InputError(f"{arrived.path}: {error}") from error
     except SimulatorError as error:
         place = arrived.path if error.world is None else arrived.where(error.world)
         error.world = error.simulator = None
