@@ -30,11 +30,13 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] 
 
 def main() -> None:
     """Runs a command. An expected error is one line; SIMHITCH_TRACEBACK=1 shows all of it."""
-    show_warning = warnings.showwarning
+    show_warning, said = warnings.showwarning, set[str]()
 
     def show_repair(message: Warning | str, category: type[Warning], *rest: Any) -> None:
         if issubclass(category, MendWarning):
-            typer.echo(f"note: {message}", err=True)
+            if str(message) not in said:  # a job may open its source several times
+                typer.echo(f"note: {message}", err=True)
+            said.add(str(message))
         else:
             show_warning(message, category, *rest)
 

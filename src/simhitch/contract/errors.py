@@ -1,9 +1,12 @@
 """Errors that name the place and the cause. The command line prints each as one line."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _MOST_LISTED = 12
+_SAID: dict[Any, Any] = {}
 
 
 class SimhitchError(Exception):
@@ -44,6 +47,11 @@ class SimulatorError(SimhitchError, RuntimeError):
 
 class MendWarning(UserWarning):
     """An adapter repaired something without changing the problem."""
+
+
+def say_mended(repair: str) -> None:
+    """A `MendWarning` that points at no line of ours, since the repair is of the user's input."""
+    warnings.warn_explicit(repair, MendWarning, "simhitch", 0, "simhitch", _SAID)
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:

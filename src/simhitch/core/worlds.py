@@ -1,7 +1,6 @@
 """Simulators made of separate objects, one for each world. Most sources are of this kind."""
 
 import operator
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -27,6 +26,7 @@ from simhitch.contract import (
     Spec,
     Values,
 )
+from simhitch.contract.errors import say_mended
 from simhitch.core.global_generators import GlobalGenerators, seeded_by_place
 from simhitch.core.values import stacked, unstacked
 
@@ -228,7 +228,7 @@ class Worlds(Simulator):
     def _say(self, repair: str) -> None:
         if repair not in self._said:
             self._said.add(repair)
-            warnings.warn(f"{self.spec.name}: {repair}", MendWarning, stacklevel=1)
+            say_mended(f"{self.spec.name}: {repair}")
 
 
 def world_states(ended: Array) -> Array:

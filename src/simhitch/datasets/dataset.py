@@ -1,6 +1,5 @@
 """A dataset that has been written, in the forms that offline learners take."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.contract import Array, Controller, InputError, MendWarning, Values, join, unknown
+from simhitch.contract import Array, Controller, InputError, Values, join, unknown
+from simhitch.contract.errors import say_mended
 from simhitch.core.extras import needs
 from simhitch.core.files import PathLike
 from simhitch.datasets.folder import Folder, group
@@ -22,7 +22,7 @@ def load_dataset(folder: PathLike) -> "Dataset":
     there, planned = len(dataset.episodes["episode"]), dataset.about["episodes"]
     if there < planned:
         note = f"{folder} holds {there:,} of {planned:,} episodes; `record --resume` adds the rest"
-        warnings.warn(note, MendWarning, stacklevel=2)
+        say_mended(note)
     return dataset
 
 

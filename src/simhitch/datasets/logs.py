@@ -1,6 +1,5 @@
 """Imports a plant's own log, so that real data takes the same path as simulated data."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,13 @@ from simhitch.contract import (
     Array,
     Column,
     InputError,
-    MendWarning,
     Set,
     SimulatorError,
     Spec,
     Values,
     take,
 )
+from simhitch.contract.errors import say_mended
 from simhitch.core.files import PathLike, check_unused
 from simhitch.core.tables import Table, headings, read_table
 from simhitch.datasets.dataset import Dataset
@@ -117,7 +116,7 @@ def _values(table: Table, fields: Mapping[str, Column]) -> dict[str, Array]:
                 f"{table.where(int(outside.argmax()))}: {name!r} is outside {low.min():g} to"
                 f" {high.max():g}; {outside.sum():,} such rows are kept as they are"
             )
-            warnings.warn(note, MendWarning, stacklevel=1)
+            say_mended(note)
     return values
 
 

@@ -1,7 +1,6 @@
 """Puts a log's rows in order of episode and time, and finds its gaps."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -9,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from dateutil import parser
 
-from simhitch.contract import Array, InputError, MendWarning
+from simhitch.contract import Array, InputError
+from simhitch.contract.errors import say_mended
 from simhitch.core.tables import Table
 from simhitch.running.jobs import steps_within
 
@@ -40,7 +40,7 @@ def read_timeline(table: Table, names: Sequence[str], regular: bool) -> Timeline
     clocks = [each for each in TIME_HEADINGS if each in names and each in table]
     if not clocks:
         note = f"{table.path} has no column 'time', so a gap between its rows cannot be noticed"
-        warnings.warn(note, MendWarning, stacklevel=1)
+        say_mended(note)
         order = np.argsort(episode, kind="stable")
         return Timeline(order, episode[order], steps_within(episode[order]).astype(float))
     cells = table.texts(clocks[0])
@@ -52,7 +52,7 @@ def read_timeline(table: Table, names: Sequence[str], regular: bool) -> Timeline
     line = _ordered(episode, time)
     if _SERIAL_DAYS[0] < time.min() and time.max() < _SERIAL_DAYS[1] and (time % 1).any():
         note = f"{table.path}: times such as {cells[0]} are read as a spreadsheet's day numbers"
-        warnings.warn(note, MendWarning, stacklevel=1)
+        say_mended(note)
         line = _elapsed(episode, np.round(time * 86_400, 3))
     return _only_sound(table, cells, [line], regular)
 

@@ -4,7 +4,6 @@ import bisect
 import math
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from simhitch.contract import (
     Array,
     Choice,
     InputError,
-    MendWarning,
     Real,
     SimulatorError,
     Spec,
@@ -23,6 +21,7 @@ from simhitch.contract import (
     take,
     unknown,
 )
+from simhitch.contract.errors import say_mended
 from simhitch.core.loading import check_count
 from simhitch.core.seeds import run_seed
 from simhitch.core.tables import headings, read_table
@@ -131,7 +130,7 @@ def _from_table(spec: Spec, path: Path) -> Values:
                 " correct the heading, or delete the other columns to leave that start to chance"
             )
         note = f"{path} has no column {missing}, so the simulator chooses that part of each start"
-        warnings.warn(note, MendWarning, stacklevel=1)
+        say_mended(note)
     return {name: table.values(name, spec.start[name]) for name in given}
 
 

@@ -1,13 +1,13 @@
 """Environments whose observation is a serialised protobuf message."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from simhitch.contract import Choice, Column, InputError, MendWarning, Real
+from simhitch.contract import Choice, Column, InputError, Real
+from simhitch.contract.errors import say_mended
 from simhitch.core.codec import ActionCodec
 from simhitch.core.files import PathLike
 from simhitch.core.protobuf import MessageDecoder, message_class
@@ -31,7 +31,7 @@ def decoding(
         decoder = MessageDecoder(message, {**(lengths or {}), MASK: alternatives})
     if decoder.left_out:
         note = f"left out, as not a fixed amount of numbers: {', '.join(decoder.left_out)}"
-        warnings.warn(f"{decoder.name}: {note}", MendWarning, stacklevel=1)
+        say_mended(f"{decoder.name}: {note}")
     return _Decoding(env, decoder)
 
 

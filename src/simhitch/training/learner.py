@@ -52,16 +52,20 @@ class Lesson:
 class Learner(ABC):
     """Is made from a `Job`, and has a usable policy from then on."""
 
+    _students: Mapping[str, Any]
+    """For each role, what learns it. Each has a `policy()` and a `state()`."""
+
     @abstractmethod
     def learn(self, steps_done: int) -> Lesson:
         """One round, of no more decisions than the job has left. None at all ends the run."""
 
-    @abstractmethod
     def policies(self) -> dict[str, RolePolicy]:
         """What has been learned so far, by role."""
+        return {role: student.policy() for role, student in self._students.items()}
 
-    @abstractmethod
-    def state(self) -> State: ...
+    def state(self) -> State:
+        parts = [prefixed(role, student.state()) for role, student in self._students.items()]
+        return {name: array for each in parts for name, array in each.items()}
 
     def close(self) -> None:
         """Release the simulator, and whatever else the learner holds."""

@@ -36,7 +36,7 @@ class Settings:
     """Whether rewards, and fields that declare no scale, are scaled by experience."""
     hidden: tuple[int, ...] = (64, 64)
     learning_rate: float = 1e-3
-    """PPO's falls linearly to zero."""
+    """PPO's and DQN's fall linearly to zero."""
     gamma: float = 0.99
     rollout: int = 4096
     """Decisions between two of PPO's updates, all worlds together."""

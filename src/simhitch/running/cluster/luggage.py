@@ -10,7 +10,6 @@ import sys
 import sysconfig
 import tarfile
 import tempfile
-import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -20,7 +19,8 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import simhitch
-from simhitch.contract import InputError, MendWarning
+from simhitch.contract import InputError
+from simhitch.contract.errors import say_mended
 from simhitch.core.loading import split_name
 from simhitch.running.children import Pickler, dumps
 from simhitch.running.task import read_task
@@ -196,11 +196,9 @@ def _neighbours(folders: Iterable[Path]) -> Iterator[Path]:
                 room -= size
                 yield file
         if left:
-            warnings.warn(
+            say_mended(
                 f"{folder} holds too much to send to the cluster, so some files stay here, such as"
-                f" {left[0].relative_to(folder)}; one that an option names always travels",
-                MendWarning,
-                stacklevel=1,
+                f" {left[0].relative_to(folder)}; one that an option names always travels"
             )
 
 

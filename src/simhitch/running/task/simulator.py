@@ -1,7 +1,6 @@
 """A source as a task file presents it."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -21,12 +20,12 @@ from simhitch.contract import (
     Controller,
     Frame,
     InputError,
-    MendWarning,
     Real,
     Rows,
     Simulator,
     Values,
 )
+from simhitch.contract.errors import say_mended
 from simhitch.core.boundary import Wrapper
 from simhitch.core.formula import Formula, Step
 from simhitch.core.ledger import Ledger, Transitions
@@ -116,7 +115,7 @@ class Tasked(Wrapper):
             raise InputError("terminated needs a source whose agents all decide at once")
         if task.horizon and task.horizon != self.spec.horizon:
             cut = f"{task.path}: the source itself ends after {self.spec.horizon} steps"
-            warnings.warn(f"{cut}, before horizon = {task.horizon}", MendWarning, stacklevel=1)
+            say_mended(f"{cut}, before horizon = {task.horizon}")
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         self._steps[worlds] = 0

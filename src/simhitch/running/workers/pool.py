@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,11 +17,11 @@ from simhitch.contract import (
     Controller,
     Frame,
     InputError,
-    MendWarning,
     Picture,
     Simulator,
     Values,
 )
+from simhitch.contract.errors import say_mended
 from simhitch.core.files import PathLike
 from simhitch.core.loading import check_count, check_seconds
 from simhitch.running.workers.calls import Call
@@ -154,7 +153,7 @@ class Pool(Simulator):
     def _say(self, repair: str) -> None:
         if repair not in self._said:
             self._said.add(repair)
-            warnings.warn(repair, MendWarning, stacklevel=1)
+            say_mended(repair)
 
     def _report(self, failure: Failure, episodes: list[Episode]) -> None:
         fault = Fault.of(self.spec.name, self._recipe, str(failure), failure.traceback, episodes)

@@ -1,11 +1,11 @@
 """`dm_env_rpc://host:port`: a simulator in another process, written in any language."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from simhitch.contract import Column, InputError, MendWarning, Real, Simulator, unknown
+from simhitch.contract import Column, InputError, Real, Simulator, unknown
+from simhitch.contract.errors import say_mended
 from simhitch.core.files import PathLike
 from simhitch.core.loading import check_count
 from simhitch.core.worlds import Record, Worlds
@@ -87,7 +87,7 @@ def _open_worlds(remote: Remote, count: int, seeding: str | None) -> Simulator:
 
 
 def _note(simulator: Simulator, note: str) -> None:
-    warnings.warn(f"{simulator.spec.name}: {note}", MendWarning, stacklevel=1)
+    say_mended(f"{simulator.spec.name}: {note}")
 
 
 def _mapping(option: str, given: Any) -> Mapping[str, Any]:

@@ -28,6 +28,8 @@ _FIGURES = ("policy_loss", "vf_loss", "vf_explained_var", "entropy")
 
 
 class RllibLearner(Learner):
+    _students: dict[str, "_Student"]
+
     def __init__(self, job: Job) -> None:
         if job.settings.algo != "ppo":
             raise InputError(
@@ -79,13 +81,6 @@ class RllibLearner(Learner):
                 lesson.log |= {f"{role}/{name}": value for name, value in figures.items()}
         self._lesson = Lesson()
         return lesson
-
-    def policies(self) -> dict[str, RolePolicy]:
-        return {role: student.policy() for role, student in self._students.items()}
-
-    def state(self) -> State:
-        parts = [prefixed(role, student.state()) for role, student in self._students.items()]
-        return {name: array for each in parts for name, array in each.items()}
 
     def close(self) -> None:
         self._held.close()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 from stable_baselines3 import DQN, SAC
-from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.common.utils import LinearSchedule, polyak_update
 from torch import nn
 
 from simhitch.contract import TERMINATED, Array, InputError, Role, Rows, Values
@@ -52,6 +52,7 @@ class _Replaying(Student):
         self._steps_due += len(outcome) * self.settings.replays
 
     def study(self, progress: float) -> None:
+        self.model._current_progress_remaining = 1 - progress
         while self._steps_due >= 1:
             self._steps_due -= 1
             self._gradient_step()
@@ -113,6 +114,7 @@ class DqnStudent(_Replaying):
     def __init__(self, role: Role, settings: Settings, scaler: Scaler) -> None:
         super().__init__(role, settings, scaler)
         self._build(DQN, action_space(self.action_codec), {}, buffer_size=settings.buffer_size)
+        self.model.lr_schedule = LinearSchedule(settings.learning_rate, 0, 1)
 
     def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
         if rows.allowed:

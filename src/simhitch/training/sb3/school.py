@@ -5,9 +5,8 @@ from contextlib import ExitStack
 
 from stable_baselines3.common.utils import set_random_seed
 
-from simhitch.policy.policy import RolePolicy
 from simhitch.running.rollout import Plan, Rollout
-from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
+from simhitch.training.learner import Job, Learner, Lesson, part
 from simhitch.training.networks import threads_for
 from simhitch.training.sb3.student import Student
 from simhitch.training.scaling import EVERY_EPISODE, warm_up
@@ -16,6 +15,8 @@ _ROUND_SECONDS = 2.0  # off-policy; only the bar and the checkpoints depend on i
 
 
 class School(Learner):
+    _students: dict[str, Student]
+
     def __init__(self, job: Job, student: type[Student]) -> None:
         self._settings = job.settings
         self._on_policy = student.on_policy
@@ -62,13 +63,6 @@ class School(Learner):
             lesson.log |= {f"{role}/{name}": float(value) for name, value in figures.items()}
         self._lesson = Lesson()
         return lesson
-
-    def policies(self) -> dict[str, RolePolicy]:
-        return {role: student.policy() for role, student in self._students.items()}
-
-    def state(self) -> State:
-        parts = [prefixed(role, student.state()) for role, student in self._students.items()]
-        return {name: array for each in parts for name, array in each.items()}
 
     def close(self) -> None:
         self._held.close()
