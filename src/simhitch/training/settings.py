@@ -63,11 +63,11 @@ _NAMES = [each.name for each in dataclasses.fields(Settings)]
 _PPO_ONLY = ("rollout", "epochs", "minibatches", "gae_lambda", "clip_range", "entropy", "log_std")
 _OFF_POLICY_ONLY = ("buffer_size", "batch_size", "replays")
 _FRACTIONS = ("gamma", "gae_lambda")
-_OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500}
+_OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500, "hidden": (128, 128)}
 _BY_ALGORITHM: Mapping[str, Mapping[str, Any]] = {
     "ppo": {},
-    "sac": {**_OFF_POLICY, "hidden": (128, 128)},
-    "dqn": {**_OFF_POLICY, "steps": 50_000, "hidden": (128, 128), "replays": 0.5},
+    "sac": _OFF_POLICY,
+    "dqn": {**_OFF_POLICY, "steps": 50_000, "replays": 0.5, "gamma": 0.98, "learning_rate": 2e-3},
 }
 _BATCHED = {"steps": 2_000_000, "worlds": 256, "rollout": 16_384, "epochs": 4, "minibatches": 16}
 _FRUGAL = {"steps": 100_000, "worlds": 8, "rollout": 1024, "epochs": 10, "warmup": 512}
