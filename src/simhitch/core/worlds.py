@@ -138,7 +138,8 @@ class Worlds(Simulator):
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         starts = unstacked(start) if start else [NOTHING] * len(worlds)
         self._generators.begin(worlds.tolist(), seeds.tolist())
-        return self._frame(worlds, self._run(self._resets, worlds, seeds.tolist(), starts))
+        told = self._run(self._resets, worlds, seeds.tolist(), starts, name="reset")
+        return self._frame(worlds, told)
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         if self._single:
@@ -169,7 +170,9 @@ class Worlds(Simulator):
     def render(self, world: int) -> Array | None:
         return self.members[world].render()
 
-    def _run(self, methods: Methods, worlds: Array, *arguments: Iterable[Any]) -> list[Any]:
+    def _run(
+        self, methods: Methods, worlds: Array, *arguments: Iterable[Any], name: str = "step"
+    ) -> list[Any]:
         """Each world's answer to one call. An exception is put down to its world."""
         numbers = worlds.tolist()
         chosen = map(methods.__getitem__, numbers)
@@ -188,7 +191,6 @@ class Worlds(Simulator):
         except (InputError, MendWarning):
             raise
         except Exception as error:
-            name = "reset" if methods is self._resets else "step"
             cause = f"{name}() raised {type(error).__name__}: {error}"
             raise SimulatorError(cause, world=numbers[len(told)]) from error
         return told

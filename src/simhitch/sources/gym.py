@@ -1,5 +1,6 @@
 """Single-agent environments: Gymnasium's, old gym's, and plain classes that look like either."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.core.loading import check_count, option_names
+from simhitch.core.waiting import among, either
 from simhitch.core.worlds import NOTHING, Record, Report, SingleAgentWorld, Worlds, world_states
 from simhitch.sources.conventions import (
     FOUR_VALUES,
@@ -51,7 +53,8 @@ class GymWorlds(Worlds):
         self._spaces = members[0].spaces
         self._bare_steps = [member.env.step for member in members]
         self._reads = [member.read for member in members]
-        self._all_methods.append(self._bare_steps)
+        self._restarts = [member.restart for member in members]
+        self._all_methods += self._bare_steps, self._restarts
         self._is_plain: bool | None = None
         self._steps_made = np.zeros(len(members))
         for world, member in enumerate(members):
@@ -63,11 +66,30 @@ class GymWorlds(Worlds):
             frame = super().step(actions)
             self._judge(self.members[given.world[0]], self.members[given.world[-1]])
             return frame
-        results = self._run(self._bare_steps, given.world, self._spaces.write_all(given.values))
+        return self._read(given.world, self._stepped(given))
+
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        if not self._is_plain:
+            return super().step_and_reset(actions, worlds, seeds)
+        (given,) = actions.values()
+        results = np.empty(self.worlds, object)
+        results[given.world] = np.fromiter(self._stepped(given), object)
+        self._generators.begin(worlds.tolist(), seeds.tolist())
+        begun = self._run(self._restarts, worlds, seeds.tolist(), name="reset")
+        results[worlds] = np.fromiter(begun, object)
+        touched = either(given.world, worlds)
+        return [self._read(touched, results[touched].tolist())]
+
+    def _stepped(self, given: Actions) -> list[Any]:
+        return self._run(self._bare_steps, given.world, self._spaces.write_all(given.values))
+
+    def _read(self, worlds: Array, results: list[Any]) -> Frame:
         try:
-            return self._plain_frame(given, results)
+            return self._plain_frame(worlds, results)
         except (LookupError, TypeError, ValueError):
-            return self._frame(given.world, self._run(self._reads, given.world, results))
+            return self._frame(worlds, self._run(self._reads, worlds, results))
 
     def _judge(self, first: "GymWorld", last: "GymWorld") -> None:
         can_tell = first.is_inspected and (first is not last or self.worlds == 1)
@@ -75,7 +97,7 @@ class GymWorlds(Worlds):
             shared = first is not last and self._spaces.overlap(first.earlier, last.earlier)
             self._is_plain = first.is_plain and not shared
 
-    def _plain_frame(self, given: Actions, results: list[Any]) -> Frame:
+    def _plain_frame(self, worlds: Array, results: list[Any]) -> Frame:
         observations, rewards, *flags, infos = zip(*results, strict=True)
         terminated, truncated = map(np.array, flags)
         reward = np.array(rewards)
@@ -85,13 +107,14 @@ class GymWorlds(Worlds):
         if reward.dtype.kind not in "fiub" or any(MASK in info for info in filter(None, infos)):
             raise TypeError
         observation = self._spaces.read_all(observations)
-        self._steps_made[given.world] = time = self._steps_made[given.world] + 1
+        places = among(worlds, self.worlds)
+        self._steps_made[places] = time = self._steps_made[places] + 1
         if limit := self.members[0].limit:
             truncated |= time == limit
         status = truncated * np.int8(TRUNCATED)
         status[terminated] = TERMINATED
-        rows = {AGENT: Rows(given.world, given.agent, status, reward, observation)}
-        return Frame(rows, given.world, world_states(terminated | truncated), time)
+        rows = {AGENT: Rows(worlds, np.zeros(len(worlds), np.int64), status, reward, observation)}
+        return Frame(rows, worlds, world_states(terminated | truncated), time)
 
 
 class GymWorld(SingleAgentWorld):
@@ -145,16 +168,19 @@ class GymWorld(SingleAgentWorld):
         return not self._uninspected
 
     def reset(self, seed: int, start: Record) -> Report:
-        result = self._reset(seed, start)
-        if not self._has_info(result):
-            self.mended(NO_INFO)
-            result = result, {}
-        observation, info = result
+        observation, info = self._begun(seed, start)
         self.steps[0] = 0
         self._latest = dict.fromkeys(self._metrics, 0.0)
         report = self._report(observation, 0.0, DECIDING, info)
         self.earlier, self._earlier_record = observation, report.observation
         return report
+
+    def restart(self, seed: int) -> tuple[Any, ...]:
+        """A reset in the form of a step's result, so that one batch can hold both."""
+        observation, info = self._begun(seed, NOTHING)
+        self.steps[0] = -1
+        # Only what `step` returns is known to be the environment's own.
+        return copy.deepcopy(observation), 0.0, False, False, info
 
     def step(self, action: Record) -> Report:
         return self.read(self.env.step(self.spaces.write(action)))
@@ -191,6 +217,13 @@ class GymWorld(SingleAgentWorld):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+    def _begun(self, seed: int, start: Record) -> Any:
+        result = self._reset(seed, start)
+        if self._has_info(result):
+            return result
+        self.mended(NO_INFO)
+        return result, {}
 
     def _mend(self, repair: str) -> None:
         self.is_plain = False

@@ -12,6 +12,9 @@ from simhitch.sims.reactor.plant import HIGHEST, LOWEST, START_SPREAD, STEADY, S
 
 _scramble: Any = njit(seeds.scramble)
 
+# The table has a column for each world. These rows follow those of cA, T and h.
+_REWARD, _FAILED, STEPS, ROWS = range(3, 7)
+
 
 @compiled
 def random_starts(episode_seeds: Array) -> Array:
@@ -37,16 +40,24 @@ def observed(state: Array) -> Array:
 
 
 @compiled
-def enter(
-    states: Array, steps: Array, worlds: Array, state: Array, failed: Array, horizon: int
-) -> tuple[Array, Array]:
-    """Keeps these worlds' new states, and counts the step. Gives their statuses and times."""
-    status, time = np.empty(len(worlds), np.int8), np.empty(len(worlds))
+def keep(table: Array, worlds: Array, state: Array, reward: Array, failed: Array) -> None:
+    """Enters what a step has brought these worlds, and counts it."""
     for place, world in enumerate(worlds):
         for row in range(3):
-            states[row, world] = state[row, place]
-        steps[world] += 1
-        time[place] = steps[world] * STEP
-        going = TRUNCATED if steps[world] >= horizon else DECIDING
-        status[place] = TERMINATED if failed[place] else going
-    return status, time
+            table[row, world] = state[row, place]
+        table[_REWARD, world], table[_FAILED, world] = reward[place], failed[place]
+        table[STEPS, world] += 1
+
+
+@compiled
+def latest(table: Array, worlds: Array, horizon: int) -> tuple[Array, Array, Array, Array, Array]:
+    """Of these worlds: the observations, rewards, failures, statuses and times."""
+    own = np.empty((ROWS, len(worlds)))
+    for row in range(ROWS):
+        for place, world in enumerate(worlds):
+            own[row, place] = table[row, world]
+    status = np.empty(len(worlds), np.int8)
+    for place in range(len(worlds)):
+        going = TRUNCATED if own[STEPS, place] >= horizon else DECIDING
+        status[place] = TERMINATED if own[_FAILED, place] else going
+    return observed(own[:3]), own[_REWARD], own[_FAILED], status, own[STEPS] * STEP

@@ -1,7 +1,7 @@
 """One step of many reactors: adaptive Dormand-Prince 5(4) on cA and T, the level in closed form.
 
-A step that stays in bounds takes about two attempts, and a runaway takes dozens. So all unfinished
-reactors make one attempt together, in a loop that the compiler turns into vector instructions, and
+A step that stays in bounds takes one or two attempts, and a runaway takes dozens. So all unfinished
+reactors make one attempt together, in loops that the compiler turns into vector instructions, and
 the finished ones are dropped after each round.
 """
 
@@ -25,8 +25,24 @@ compiled = njit(cache=True, error_model="numpy")
 _balances = _inlined(balances)
 
 # The rows of the work table, which has a column for each unfinished reactor.
-_CA, _T, _LEVEL, _RISE, _COOLANT, _LEFT, _SPAN, _ROWS = range(8)
+_CA, _T, _LEVEL, _RISE, _COOLANT, _LEFT, _SPAN, _TRIAL_CA, _TRIAL_T, _RATE, _ROWS = range(11)
 _LANES = 8
+
+# Dormand and Prince's tableau. The last stage's trial is the result.
+_STAGES = 7
+_FRACTIONS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+_WEIGHTS = np.array(
+    [
+        [0, 0, 0, 0, 0, 0, 0],
+        [1 / 5, 0, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84, 0],
+    ]
+)
+_GAP_WEIGHTS = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 
 
 @compiled
@@ -39,6 +55,7 @@ def advance(
     """
     after = state.copy()
     work = np.ones((_ROWS, len(coolant) + _LANES))
+    slopes = np.empty((2, _STAGES, len(coolant) + _LANES))
     reactors = np.empty(len(coolant), np.int64)
     count = 0
     for reactor in range(len(coolant)):
@@ -52,8 +69,8 @@ def advance(
             reactors[count] = reactor
             count += 1
     while count:
-        # The columns past `count` are idle, and spare the loop its slow, scalar remainder.
-        _attempt(work, count + -count % _LANES, tolerance)
+        # The columns past `count` are idle, and spare the loops their slow, scalar remainders.
+        _attempt(work, slopes, count + -count % _LANES, tolerance)
         column = 0
         while column < count:
             if work[_LEFT, column] > 0 and work[_T, column] < runaway:
@@ -63,50 +80,57 @@ def advance(
             after[1, reactors[column]] = work[_T, column]
             count -= 1
             reactors[column] = reactors[count]
-            for row in range(_ROWS):
+            for row in range(_SPAN + 1):
                 work[row, column] = work[row, count]
     return after
 
 
 @compiled
-def _attempt(work: Array, count: int, tolerance: float) -> None:
-    """Tries each reactor's span, keeps the result if it is accurate, and sets the next span."""
+def _attempt(work: Array, slopes: Array, count: int, tolerance: float) -> None:
+    """Tries each reactor's span, keeps the result if it is accurate, and sets the next span.
+
+    The loops are short, so that the processor can work on several reactors while each one waits
+    for its last result.
+    """
     concentration, temperature, level, rise = work[_CA], work[_T], work[_LEVEL], work[_RISE]
     coolant, left, spans = work[_COOLANT], work[_LEFT], work[_SPAN]
-    for i in range(count):
-        # cA and T travel as one complex number, so that each stage is written once.
-        x, span = complex(concentration[i], temperature[i]), min(spans[i], left[i])
-        held = span, level[i], rise[i] * span, coolant[i]
-        k1 = _change(x, 0.0, held)
-        k2 = _change(x + k1 * (1 / 5), 1 / 5, held)
-        k3 = _change(x + k1 * (3 / 40) + k2 * (9 / 40), 3 / 10, held)
-        k4 = _change(x + k1 * (44 / 45) - k2 * (56 / 15) + k3 * (32 / 9), 4 / 5, held)
-        x5 = x + k1 * (19372 / 6561) - k2 * (25360 / 2187) + k3 * (64448 / 6561) - k4 * (212 / 729)
-        k5 = _change(x5, 8 / 9, held)
-        x6 = x + k1 * (9017 / 3168) - k2 * (355 / 33) + k3 * (46732 / 5247) + k4 * (49 / 176)
-        k6 = _change(x6 - k5 * (5103 / 18656), 1.0, held)
-        end = x + k1 * (35 / 384) + k3 * (500 / 1113) + k4 * (125 / 192) - k5 * (2187 / 6784)
-        end += k6 * (11 / 84)
-        k7 = _change(end, 1.0, held)
-        gap = k1 * (71 / 57600) - k3 * (71 / 16695) + k4 * (71 / 1920) - k5 * (17253 / 339200)
-        gap += k6 * (22 / 525) - k7 * (1 / 40)
+    trial_ca, trial_t, rate = work[_TRIAL_CA], work[_TRIAL_T], work[_RATE]
+    slopes_ca, slopes_t = slopes[_CA], slopes[_T]
+    for stage, fraction in enumerate(_FRACTIONS):
+        for i in range(count):
+            trial_ca[i], trial_t[i] = concentration[i], temperature[i]
+        for earlier in range(stage):
+            weight = _WEIGHTS[stage, earlier]
+            for i in range(count):
+                trial_ca[i] += weight * spans[i] * slopes_ca[earlier, i]
+                trial_t[i] += weight * spans[i] * slopes_t[earlier, i]
+        for i in range(count):
+            rate[i] = _rate_constant(trial_t[i])
+        for i in range(count):
+            height = level[i] + rise[i] * spans[i] * fraction
+            change = _balances(trial_ca[i], trial_t[i], height, coolant[i], rate[i])
+            slopes_ca[stage, i], slopes_t[stage, i] = change
 
-        error = abs(gap.real) / (1e-3 + abs(x.real)) + abs(gap.imag) / (1 + abs(x.imag))
+    for i in range(count):
+        span = spans[i]
+        error = span * abs(_gap(slopes_ca, i)) / (1e-3 + abs(concentration[i]))
+        error += span * abs(_gap(slopes_t, i)) / (1 + abs(temperature[i]))
         accurate = error <= tolerance
-        concentration[i] = end.real if accurate else x.real
-        temperature[i] = end.imag if accurate else x.imag
+        concentration[i] = trial_ca[i] if accurate else concentration[i]
+        temperature[i] = trial_t[i] if accurate else temperature[i]
         level[i] += rise[i] * span if accurate else 0.0
         left[i] -= span if accurate else 0.0
         growth = 0.85 * np.sqrt(np.sqrt(tolerance / error))
-        spans[i] = span * (min(growth, 4.0) if growth > 0.2 else 0.2)
+        spans[i] = min(span * (min(growth, 4.0) if growth > 0.2 else 0.2), left[i])
 
 
 @_inlined
-def _change(x: complex, fraction: float, held: tuple[float, float, float, float]) -> complex:
-    """The slope at a fraction of the span, times the span."""
-    span, level, rise, coolant = held
-    slopes = _balances(x.real, x.imag, level + rise * fraction, coolant, _rate_constant(x.imag))
-    return complex(slopes[0] * span, slopes[1] * span)
+def _gap(slopes: Array, column: int) -> float:
+    """Between the slopes of the fifth and the fourth order."""
+    total = 0.0
+    for stage in range(_STAGES):
+        total += _GAP_WEIGHTS[stage] * slopes[stage, column]
+    return total
 
 
 @_inlined
@@ -114,8 +138,9 @@ def _rate_constant(temperature: float) -> float:
     """Arrhenius's law. A call of exp would stop vectorisation, so this is exp(y / 64) ** 64."""
     kelvin = min(max(temperature + KELVIN, 200.0), 1200.0)  # a rejected attempt can go anywhere
     y = (LOG_RATE_CONSTANT - ACTIVATION / kelvin) * (1 / 64)
-    tail = 1 / 120 + y * (1 / 720 + y * (1 / 5040 + y * (1 / 40320)))
-    power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * tail))))
+    head = 1 + y * (1 + y * (1 / 2 + y * (1 / 6)))
+    tail = 1 / 24 + y * (1 / 120 + y * (1 / 720 + y * (1 / 5040 + y * (1 / 40320))))
+    power = head + y**4 * tail
     for _ in range(6):
         power *= power
     return power

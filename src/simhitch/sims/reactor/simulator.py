@@ -1,6 +1,6 @@
 """Any number of reactors behind the contract."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from simhitch.contract import (
 from simhitch.core.formula import Formula, Step
 from simhitch.core.loading import check_count
 from simhitch.core.packed import packer
+from simhitch.core.waiting import either
 from simhitch.sims.reactor import books, plant
 from simhitch.sims.reactor.baselines import Pid, Steady
 from simhitch.sims.reactor.drawing import draw
@@ -88,8 +89,8 @@ class Reactor(Simulator):
         self._rules = _rules(rules, worlds, horizon, dense_reward, compute_diffs_on_reward)
         self._reward = _formula("reward", reward, vectorized, "reward", "failed")
         self._terminated = _formula("terminated", terminated, vectorized)
-        self._state = np.ones((3, worlds))
-        self._steps = np.zeros(worlds, np.int64)
+        self._books = np.ones((books.ROWS, worlds))
+        self._state = self._books[:3]
         # Nearly all that can be learned happens while the plant settles, so train on that part.
         shorter = {"options": {"horizon": 40}} if rules == "default" else {}
         self.spec = Spec.single(
@@ -104,16 +105,37 @@ class Reactor(Simulator):
         )
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        self._begin(worlds, seeds, start or {})
+        return self._frame(worlds)
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        self._advance(actions[AGENT].world, actions[AGENT].values)
+        return self._frame(actions[AGENT].world)
+
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        self._advance(actions[AGENT].world, actions[AGENT].values)
+        self._begin(worlds, seeds, {})
+        return [self._frame(either(actions[AGENT].world, worlds))]
+
+    def baselines(self) -> Mapping[str, Callable[..., Controller]]:
+        return {"steady": Steady, "pid": Pid, "mpc": _mpc}
+
+    def render(self, world: int) -> Array:
+        return draw(self._state[:, world])
+
+    def _begin(self, worlds: Array, seeds: Array, start: Values) -> None:
         state = books.random_starts(seeds)
-        for name, values in (start or {}).items():
+        for name, values in start.items():
             state[list(_START).index(name)] = _possible(name, values, worlds)
         state = self._rules.rounded(state)
         self._rules.begin(worlds, state)
-        self._steps[worlds] = -1
-        return self._enter(worlds, state, np.zeros(len(worlds)), np.zeros(len(worlds), bool))
+        self._books[books.STEPS][worlds] = -1
+        books.keep(self._books, worlds, state, np.zeros(len(worlds)), np.zeros(len(worlds), bool))
 
-    def step(self, actions: Mapping[str, Actions]) -> Frame:
-        worlds, action, rules = actions[AGENT].world, actions[AGENT].values, self._rules
+    def _advance(self, worlds: Array, action: Values) -> None:
+        rules = self._rules
         coolant, outflow = rules.rounded(action["Tc"]), rules.rounded(action["qout"])
         before = self._state.take(worlds, axis=1)
         after = advance(before, coolant, outflow, rules.tolerance, rules.runaway)
@@ -125,22 +147,14 @@ class Reactor(Simulator):
         if self._reward:
             others = {"reward": reward, "failed": failed}
             reward = self._reward(Step(_observed(after), action, _observed(before), others), worlds)
-        return self._enter(worlds, after, reward, failed)
+        books.keep(self._books, worlds, after, reward, failed)
 
-    def baselines(self) -> Mapping[str, Callable[..., Controller]]:
-        return {"steady": Steady, "pid": Pid, "mpc": _mpc}
-
-    def render(self, world: int) -> Array:
-        return draw(self._state[:, world])
-
-    def _enter(self, worlds: Array, state: Array, reward: Array, failed: Array) -> Frame:
-        rules = self._rules
-        status, time = books.enter(self._state, self._steps, worlds, state, failed, rules.horizon)
+    def _frame(self, worlds: Array) -> Frame:
+        seen, reward, failed, status, time = books.latest(self._books, worlds, self._rules.horizon)
         ended = status.astype(bool)
-        paid = rules.paid(worlds, reward, ended)
-        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, paid, _observed(state))
-        metrics = _measured(failed.astype(float)[:, None])
-        return Frame({AGENT: rows}, worlds, ended.view(np.int8), time, metrics)
+        paid = self._rules.paid(worlds, reward, ended)
+        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, paid, _named(seen))
+        return Frame({AGENT: rows}, worlds, ended.view(np.int8), time, _measured(failed[:, None]))
 
 
 def _observed(state: Array) -> Values:

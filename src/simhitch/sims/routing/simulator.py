@@ -27,6 +27,7 @@ from simhitch.contract import (
 )
 from simhitch.core.files import PathLike
 from simhitch.core.packed import packer
+from simhitch.core.waiting import either
 from simhitch.sims.routing.baselines import Gcasp, ShortestPath
 from simhitch.sims.routing.inputs.network import NodeNames, read_network
 from simhitch.sims.routing.inputs.reading import Settings, positive
@@ -118,6 +119,15 @@ class Routing(Simulator):
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         answers = actions[self._role]
         return self._advance(answers.world, answers.values["target"])
+
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        answers, targets = actions[self._role], np.full(self.worlds, events.NO_ACTION)
+        targets[answers.world] = answers.values["target"]
+        state.clear(self._batch, self._empty, worlds, seeds)
+        touched = either(answers.world, worlds)
+        return [self._advance(touched, targets[touched])]
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         return {
