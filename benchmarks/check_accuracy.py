@@ -47,7 +47,7 @@ def labelled() -> None:
             found = {each.kind for each in findings} - set(case.get("tolerated") or ())
             due, named = due + len(files[file]), named + len(found & files[file])
             alarms += len(found - files[file])
-    report(f"labelled faults named, of {due}", named, at_least=0.95 * due)
+    report(f"labelled kinds of fault named, file by file, of {due}", named, at_least=0.95 * due)
     report("false alarms", alarms, at_most=0)
 
 
