@@ -26,24 +26,26 @@ def networks():
     return found
 
 
-def random_actions(**options):
-    envs = simhitch.to_vector("routing", agents="team", worlds=WORLDS, **options)
+def random_actions(worlds=WORLDS, **options):
+    envs = simhitch.to_vector("routing", agents="team", worlds=worlds, **options)
     envs.reset(seed=0)
     rng = np.random.default_rng(0)
 
     def work():
         resets = 0
         for _ in range(STEPS):
-            actions = rng.integers(envs.single_action_space.n, size=WORLDS)
+            actions = rng.integers(envs.single_action_space.n, size=worlds)
             resets += np.count_nonzero(envs.step(actions)[3])
-        return STEPS * WORLDS - resets  # the step that resets a world is no decision
+        return STEPS * worlds - resets  # the step that resets a world is no decision
 
     return work
 
 
 def main():
-    speeds = cartpoles({name: random_actions(**options) for name, options in networks().items()})
+    works = {name: random_actions(**options) for name, options in networks().items()}
+    speeds = cartpoles(works | {"more": random_actions(1024)})
     report("Abilene, 256 worlds, in CartPoles", speeds["Abilene"], at_least=22)
+    report("Abilene, 1,024 worlds, in CartPoles", speeds["more"])
     if "Interroute" in speeds:
         cost = speeds["Abilene"] / speeds["Interroute"]
         report("a decision on Interroute, in decisions on Abilene", cost, at_most=3)
