@@ -15,7 +15,8 @@ DROP_REASONS = ("ttl", "decision", "link_cap", "node_cap")
 TTL, DECISION, LINK_CAP, NODE_CAP = range(len(DROP_REASONS))
 VACANT, UNDER_WAY, SUCCEEDED, DROPPED = range(4)
 
-# Places in arrays are unsigned, which spares Numba the test for a negative index.
+# Places in arrays are unsigned, which spares Numba the test for a negative index. Beware a sum of
+# two unsigned numbers: where it meets a signed one from another branch, Numba makes both floats.
 _FLOW = np.dtype(
     [
         ("fate", "i4"),
@@ -81,7 +82,7 @@ _EPISODE = np.dtype(
         ("first_ready", "i4"),
         ("last_ready", "u4"),
         ("first_ended", "i4"),
-        ("ended", "u4"),  # flows whose end is not yet reported
+        ("ended", "i4"),  # flows whose end is not yet reported
         ("first_vacant", "i4"),
         ("slots_used", "u4"),
         ("deciding", "u4"),  # the slot of the flow that awaits a decision, or had the last one
