@@ -28,11 +28,11 @@ if TYPE_CHECKING:
         to_aec,
         to_gymnasium,
         to_pettingzoo,
+        to_rllib,
         to_sb3,
         to_vector,
     )
     from simhitch.running.resolve import make
-    from simhitch.running.rllib import to_rllib
     from simhitch.running.workers import replay
     from simhitch.sources.events import EventModel
     from simhitch.training import train
@@ -86,7 +86,7 @@ _HOMES = {
     "to_aec": "running.faces",
     "to_gymnasium": "running.faces",
     "to_pettingzoo": "running.faces",
-    "to_rllib": "running.rllib",
+    "to_rllib": "running.faces",
     "to_sb3": "running.faces",
     "to_vector": "running.faces",
     "train": "training",

@@ -31,6 +31,13 @@ def test_the_public_names():
     assert all(callable(getattr(simhitch, name)) for name in simhitch.__all__)
 
 
+def test_naming_them_needs_no_extra():
+    code = "import sys; from simhitch import *; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    extras = {"casadi", "fmpy", "grpc", "onnx", "pettingzoo", "pyarrow", "ray", "simpy", "torch"}
+    assert not extras & set(done.stdout.split())
+
+
 def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "simhitch", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -19,6 +19,7 @@ from simhitch.targets.gymnasium import GymnasiumFace
 from simhitch.targets.vector import VectorFace
 
 if TYPE_CHECKING:
+    from simhitch.running.rllib.environment import Face
     from simhitch.targets.aec import AecFace
     from simhitch.targets.pettingzoo import ParallelFace
     from simhitch.targets.sb3 import Sb3Face
@@ -59,6 +60,24 @@ def to_sb3(
     with needs("sb3", "to_sb3"):
         from simhitch.targets.sb3 import Sb3Face
     return _face(Sb3Face, source, normalize, render_mode, options | {"worlds": worlds})
+
+
+def to_rllib(
+    source: Any,
+    *,
+    worlds: int | None = None,
+    normalize: bool = True,
+    masks: bool | None = None,
+    **options: Any,
+) -> "Face":
+    """A `MultiAgentEnv`. With one agent, a `gymnasium.Env` or, given `worlds`, a `VectorEnv`.
+
+    With `masks`, an observation is a dict of "observations" and "action_mask". By default that is
+    so if the source gives a mask with an episode's first decision.
+    """
+    from simhitch.running.rllib.environment import open_face
+
+    return open_face(source, 0, worlds=worlds, normalize=normalize, masks=masks, **options)
 
 
 def to_pettingzoo(

@@ -6,6 +6,6 @@ with needs("rllib", "RLlib"):
     import torch  # noqa: F401
 
     from simhitch.running.rllib.connectors import DecodeActions, EncodeObservations
-    from simhitch.running.rllib.environment import configure, to_rllib
+    from simhitch.running.rllib.environment import configure
 
-__all__ = ["DecodeActions", "EncodeObservations", "configure", "to_rllib"]
+__all__ = ["DecodeActions", "EncodeObservations", "configure"]

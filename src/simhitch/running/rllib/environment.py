@@ -25,22 +25,6 @@ Config = TypeVar("Config")
 Face = SingleAgentFace | BatchFace | MultiAgentFace
 
 
-def to_rllib(
-    source: Any,
-    *,
-    worlds: int | None = None,
-    normalize: bool = True,
-    masks: bool | None = None,
-    **options: Any,
-) -> Face:
-    """A `MultiAgentEnv`. With one agent, a `gymnasium.Env` or, given `worlds`, a `VectorEnv`.
-
-    With `masks`, an observation is a dict of "observations" and "action_mask". By default that is
-    so if the source gives a mask with an episode's first decision.
-    """
-    return _open(source, 0, worlds=worlds, normalize=normalize, masks=masks, **options)
-
-
 def configure(config: Config, source: Any, *, worlds: int | None = None, **options: Any) -> Config:
     """Fills in an `AlgorithmConfig` with the environment, and a policy for each role.
 
@@ -51,7 +35,7 @@ def configure(config: Config, source: Any, *, worlds: int | None = None, **optio
     if not hasattr(config, "environment"):
         raise InputError(f"the config must be an AlgorithmConfig, as from PPOConfig(): {config!r}")
     options, pickled = {**filled.env_config, **options}, dumps(source)
-    with closing(to_rllib(source, **options)) as face:
+    with closing(open_face(source, 0, **options)) as face:
         roles = face.roles if isinstance(face, MultiAgentFace) else {}
         by_role = _spaces(face)
     masks = any(_has_mask(observed) for observed, _ in by_role.values())
@@ -82,7 +66,7 @@ def configure(config: Config, source: Any, *, worlds: int | None = None, **optio
     return config
 
 
-def _open(
+def open_face(
     source: Any,
     runner: int,
     /,
@@ -115,7 +99,7 @@ def _open(
 def _create(source: bytes, context: Mapping[str, Any]) -> Face:
     """What RLlib calls. Each call unpickles the source, so no two share an instance."""
     options = {"worlds" if name == "num_envs" else name: each for name, each in context.items()}
-    return _open(pickle.loads(source), getattr(context, "worker_index", None) or 0, **options)
+    return open_face(pickle.loads(source), getattr(context, "worker_index", None) or 0, **options)
 
 
 def _begins_with_a_mask(simulator: Simulator) -> bool:
