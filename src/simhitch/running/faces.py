@@ -19,7 +19,7 @@ from simhitch.targets.gymnasium import GymnasiumFace
 from simhitch.targets.vector import VectorFace
 
 if TYPE_CHECKING:
-    from simhitch.running.rllib.environment import Face
+    from simhitch.running.rllib.environment import RllibFace
     from simhitch.targets.aec import AecFace
     from simhitch.targets.pettingzoo import ParallelFace
     from simhitch.targets.sb3 import Sb3Face
@@ -69,7 +69,7 @@ def to_rllib(
     normalize: bool = True,
     masks: bool | None = None,
     **options: Any,
-) -> "Face":
+) -> "RllibFace":
     """A `MultiAgentEnv`. With one agent, a `gymnasium.Env` or, given `worlds`, a `VectorEnv`.
 
     With `masks`, an observation is a dict of "observations" and "action_mask". By default that is

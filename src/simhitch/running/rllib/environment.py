@@ -22,7 +22,7 @@ from simhitch.targets.rllib.multi_agent import MultiAgentFace
 from simhitch.targets.rllib.single_agent import BatchFace, SingleAgentFace
 
 Config = TypeVar("Config")
-Face = SingleAgentFace | BatchFace | MultiAgentFace
+RllibFace = SingleAgentFace | BatchFace | MultiAgentFace
 
 
 def configure(config: Config, source: Any, *, worlds: int | None = None, **options: Any) -> Config:
@@ -75,13 +75,13 @@ def open_face(
     normalize: bool = True,
     masks: bool | None = None,
     **options: Any,
-) -> Face:
+) -> RllibFace:
     with ExitStack() as opened:
         simulator = opened.enter_context(
             make(source, worlds=1 if worlds is None else worlds, **options)
         )
         masks = _begins_with_a_mask(simulator) if masks is None else masks
-        face: Face
+        face: RllibFace
         if simulator.spec.agent_count == 1:
             single = SingleAgentFace if worlds is None else BatchFace
             face = single(simulator, normalize=normalize, masks=masks)
@@ -96,7 +96,7 @@ def open_face(
     return face
 
 
-def _create(source: bytes, context: Mapping[str, Any]) -> Face:
+def _create(source: bytes, context: Mapping[str, Any]) -> RllibFace:
     """What RLlib calls. Each call unpickles the source, so no two share an instance."""
     options = {"worlds" if name == "num_envs" else name: each for name, each in context.items()}
     return open_face(pickle.loads(source), getattr(context, "worker_index", None) or 0, **options)
