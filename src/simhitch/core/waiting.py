@@ -95,9 +95,9 @@ def among(worlds: Array, count: int) -> Array | slice:
     return slice(None) if len(worlds) == count else worlds
 
 
-def either(some: Array, others: Array) -> Array:
-    """The worlds that are in either, ascending. `np.union1d` takes several times as long."""
-    return np.bincount(np.concatenate([some, others])).astype(bool).nonzero()[0]
+def union(*worlds: Array) -> Array:
+    """The worlds that are in any of these, ascending. `np.union1d` takes several times as long."""
+    return np.bincount(np.concatenate(worlds)).astype(bool).nonzero()[0]
 
 
 def whole_numbers(given: object) -> Array:

@@ -23,7 +23,7 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.core.loading import check_count, option_names
-from simhitch.core.waiting import among, either
+from simhitch.core.waiting import among, union
 from simhitch.core.worlds import NOTHING, Record, Report, SingleAgentWorld, Worlds, world_states
 from simhitch.sources.conventions import (
     FOUR_VALUES,
@@ -79,7 +79,7 @@ class GymWorlds(Worlds):
         self._generators.begin(worlds.tolist(), seeds.tolist())
         begun = self._run(self._restarts, worlds, seeds.tolist(), name="reset")
         results[worlds] = np.fromiter(begun, object)
-        touched = either(given.world, worlds)
+        touched = union(given.world, worlds)
         return [self._read(touched, results[touched].tolist())]
 
     def _stepped(self, given: Actions) -> list[Any]:

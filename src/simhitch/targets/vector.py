@@ -27,7 +27,7 @@ class VectorFace(VectorEnv[Array, Array, Array]):
         self._mode = _autoreset_mode(autoreset_mode)
         self._worlds = np.arange(simulator.worlds)
         self._begun = False
-        self._given: dict[str, Array] = {}  # Gymnasium's marks of which lanes have each entry
+        self._every_lane = np.broadcast_to(True, self._lanes.count)  # read-only, so it is shared
         self.metadata = {
             "autoreset_mode": self._mode,
             "render_modes": ["rgb_array"],
@@ -87,9 +87,7 @@ class VectorFace(VectorEnv[Array, Array, Array]):
 
     def _info(self) -> dict[str, Any]:
         details = self._lanes.details()
-        if len(details) != len(self._given) or "lost" in details:
-            self._given = {f"_{name}": np.broadcast_to(True, self.num_envs) for name in details}
-        return details | self._given
+        return details | {f"_{name}": self._every_lane for name in details}
 
     def _final(self, info: dict[str, Any]) -> dict[str, Any]:
         ended = self._lanes.status != 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simhitch.contract import Actions, Array, Frame, Simulator, Values, take
+from simhitch.core.waiting import union
 
 _NONE = np.empty(0, np.int64)
 
@@ -29,8 +30,8 @@ class Call:
         seeds: Array = _NONE,
         start: Values | None = None,
     ) -> "Call":
-        counts = np.bincount(np.concatenate([begun, *(each.world for each in actions.values())]))
-        return cls(counts.nonzero()[0], actions, begun, seeds, start or {})
+        worlds = union(begun, *(each.world for each in actions.values()))
+        return cls(worlds, actions, begun, seeds, start or {})
 
     def apply(self, simulator: Simulator) -> Frame:
         if not self.actions:

@@ -23,7 +23,7 @@ from simhitch.contract import (
 from simhitch.core.formula import Formula, Step
 from simhitch.core.loading import check_count
 from simhitch.core.packed import packer
-from simhitch.core.waiting import either
+from simhitch.core.waiting import union
 from simhitch.sims.reactor import books, plant
 from simhitch.sims.reactor.baselines import Pid, Steady
 from simhitch.sims.reactor.drawing import draw
@@ -117,7 +117,7 @@ class Reactor(Simulator):
     ) -> Sequence[Frame]:
         self._advance(actions[AGENT].world, actions[AGENT].values)
         self._begin(worlds, seeds, {})
-        return [self._frame(either(actions[AGENT].world, worlds))]
+        return [self._frame(union(actions[AGENT].world, worlds))]
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         return {"steady": Steady, "pid": Pid, "mpc": _mpc}

@@ -27,7 +27,7 @@ from simhitch.contract import (
 )
 from simhitch.core.files import PathLike
 from simhitch.core.packed import packer
-from simhitch.core.waiting import either
+from simhitch.core.waiting import union
 from simhitch.sims.routing.baselines import Gcasp, ShortestPath
 from simhitch.sims.routing.inputs.network import NodeNames, read_network
 from simhitch.sims.routing.inputs.reading import Settings, positive
@@ -126,7 +126,7 @@ class Routing(Simulator):
         answers, targets = actions[self._role], np.full(self.worlds, events.NO_ACTION)
         targets[answers.world] = answers.values["target"]
         state.clear(self._batch, self._empty, worlds, seeds)
-        touched = either(answers.world, worlds)
+        touched = union(answers.world, worlds)
         return [self._advance(touched, targets[touched])]
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
