@@ -32,7 +32,7 @@ def train(source, folder, steps, **keywords):
     ("source", "algo", "library", "steps", "least"),
     [
         (Thermostat, "ppo", "sb3", 8000, -20),  # at random: -67
-        (Thermostat, "ppo", "rllib", 8000, -20),
+        (Thermostat, "ppo", "rllib", 8000, -15),
         (Thermostat, "sac", "sb3", 800, -25),
         (Counter, "dqn", "sb3", 600, 3),
         (Doors, "ppo", "sb3", 2000, 10),
