@@ -8,7 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 import simhitch
 from simhitch.contract import Actions
-from simhitch.core.controllers import RandomController
+from simhitch.controllers.basic import RandomController
 
 CLOCK = spaces.Box(0, 100, (1,))
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from simhitch.core.codec import ActionCodec, declared_scaling
+from simhitch.encoding.codec import ActionCodec, declared_scaling
 from simhitch.policy import Network, RolePolicy
 from simhitch.training.networks import Features, to_layers
 

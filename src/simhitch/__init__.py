@@ -14,17 +14,18 @@ from simhitch.contract import (
     SimhitchError,
     SimulatorError,
 )
-from simhitch.core.model import Model, control, metric, observed
+from simhitch.modelling.model import Model, control, metric, observed
 from simhitch.sims import BUILT_INS as _BUILT_INS
 
 if TYPE_CHECKING:
     from simhitch.checking import check
+    from simhitch.checking.conformance import assert_conforms
     from simhitch.comparison import compare
     from simhitch.datasets import load_dataset, record
+    from simhitch.execution.resolve import make
+    from simhitch.execution.workers import replay
     from simhitch.exporting import export
-    from simhitch.policy import load_policy
-    from simhitch.running.conformance import assert_conforms
-    from simhitch.running.faces import (
+    from simhitch.faces.functions import (
         to_aec,
         to_gymnasium,
         to_pettingzoo,
@@ -32,9 +33,8 @@ if TYPE_CHECKING:
         to_sb3,
         to_vector,
     )
-    from simhitch.running.resolve import make
-    from simhitch.running.workers import replay
-    from simhitch.sources.events import EventModel
+    from simhitch.modelling.events import EventModel
+    from simhitch.policy import load_policy
     from simhitch.training import train
 
 __version__ = "0.1.0"
@@ -73,22 +73,22 @@ __all__ = [
 
 # Imported on first use, so that each job pays only for its own dependencies.
 _HOMES = {
-    "EventModel": "sources.events",
-    "assert_conforms": "running.conformance",
+    "EventModel": "modelling.events",
+    "assert_conforms": "checking.conformance",
     "check": "checking",
     "compare": "comparison",
     "export": "exporting",
     "load_dataset": "datasets",
     "load_policy": "policy",
-    "make": "running.resolve",
+    "make": "execution.resolve",
     "record": "datasets",
-    "replay": "running.workers",
-    "to_aec": "running.faces",
-    "to_gymnasium": "running.faces",
-    "to_pettingzoo": "running.faces",
-    "to_rllib": "running.faces",
-    "to_sb3": "running.faces",
-    "to_vector": "running.faces",
+    "replay": "execution.workers",
+    "to_aec": "faces.functions",
+    "to_gymnasium": "faces.functions",
+    "to_pettingzoo": "faces.functions",
+    "to_rllib": "faces.functions",
+    "to_sb3": "faces.functions",
+    "to_vector": "faces.functions",
     "train": "training",
 }
 
@@ -109,8 +109,8 @@ def _register_built_ins() -> None:
     for source, title in _BUILT_INS.items():
         gymnasium.register(
             f"simhitch/{title}-v0",
-            entry_point="simhitch.running.faces:to_gymnasium",
-            vector_entry_point="simhitch.running.faces:registered_vector",
+            entry_point="simhitch.faces.functions:to_gymnasium",
+            vector_entry_point="simhitch.faces.functions:registered_vector",
             kwargs={"source": source} | ({"agents": "team"} if source == "routing" else {}),
         )
 

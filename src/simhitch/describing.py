@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Choice, Column, Field, Role, Set, Spec, fields_to_json
-from simhitch.core.sheets import Sheet, sheet_text
+from simhitch.controllers.resolve import baselines
 from simhitch.datasets import is_dataset, load_dataset
+from simhitch.execution.resolve import make
 from simhitch.policy import load_policy
 from simhitch.policy.file import FILE_NAME as POLICY
-from simhitch.running.controllers import baselines
-from simhitch.running.resolve import make
+from simhitch.terminal import Sheet, sheet_text
 
 _HEADINGS = ("kind", "shape", "range", "unit")
 

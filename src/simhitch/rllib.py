@@ -1,5 +1,5 @@
 """For people who keep their own RLlib set-up."""
 
-from simhitch.running.rllib import DecodeActions, EncodeObservations, configure
+from simhitch.faces.rllib import DecodeActions, EncodeObservations, configure
 
 __all__ = ["DecodeActions", "EncodeObservations", "configure"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simhitch.core.extras import needs
+from simhitch.loading.extras import needs
 
 with needs("sb3", "simhitch.sb3"):
     from simhitch.training.sb3.student import FieldsExtractor

@@ -7,7 +7,7 @@ import numpy as np
 import simhitch
 from simhitch import Choice, Integer, Real, Set, control, metric, observed
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Role, Spec
-from simhitch.core.worlds import Moment, MultiAgentWorld, Report
+from simhitch.stepping.worlds import Moment, MultiAgentWorld, Report
 
 
 class Tank(simhitch.Model):

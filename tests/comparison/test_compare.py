@@ -9,10 +9,10 @@ import simhitch
 from simhitch import InputError, SimulatorError
 from simhitch.comparison import traces
 from simhitch.comparison.filming import Filmed
-from simhitch.core.boundary import Wrapper
-from simhitch.core.controllers import RandomController
-from simhitch.core.seeds import episode_seeds
-from simhitch.running.rollout import Plan, play
+from simhitch.controllers.basic import RandomController
+from simhitch.randomness.seeds import episode_seeds
+from simhitch.stepping.boundary import Wrapper
+from simhitch.stepping.rollout import Plan, play
 from tests.comparison import menagerie
 from tests.comparison.menagerie import CLERK, Market, Tank, flood, hold
 

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import simhitch
 from simhitch import InputError
-from simhitch.running.resolve import make
+from simhitch.execution.resolve import make
 from simhitch.training.advantages import Trajectories, value_offset
 from simhitch.training.checkpoint import load_checkpoint
 from simhitch.training.learner import Job

@@ -7,9 +7,9 @@ from simhitch.checking import watchdog
 from simhitch.checking.findings import Finding, Report, counted
 from simhitch.checking.job import Job
 from simhitch.contract import InputError, unknown
-from simhitch.core.loading import check_seconds
-from simhitch.running.children import dumps
-from simhitch.running.resolve import is_python_source
+from simhitch.execution.resolve import is_python_source
+from simhitch.loading.user_code import check_seconds
+from simhitch.processes.children import dumps
 from simhitch.sims import BUILT_INS
 
 __all__ = ["Finding", "Report", "check", "check_before_training"]

@@ -13,7 +13,7 @@ from simhitch.checking.job import Job
 from simhitch.checking.lab import Lab, NotTriedError
 from simhitch.checking.rule import Rule, all_rules
 from simhitch.contract import SimhitchError
-from simhitch.core.loading import describe
+from simhitch.loading.user_code import describe
 
 _OPENING_SHARE = 0.04
 _SURVEY_SHARE = 0.4

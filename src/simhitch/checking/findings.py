@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from simhitch.core.plain import plain
+from simhitch.files.strict_json import plain
 
 Severity: TypeAlias = Literal["error", "warning"]
 Paint: TypeAlias = Callable[[str, Severity], str]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simhitch.checking.guard import Call
-from simhitch.core.plain import name_of
+from simhitch.files.strict_json import name_of
 
 
 @dataclass(frozen=True)

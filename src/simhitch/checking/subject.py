@@ -9,10 +9,10 @@ from simhitch.checking.drivers.agents import AecDriver, ParallelDriver, RllibDri
 from simhitch.checking.drivers.base import Driver, Habits, SingleDriver
 from simhitch.checking.drivers.contract import ContractDriver
 from simhitch.contract import Simulator
-from simhitch.core.loading import check_count, unescaped
-from simhitch.core.worlds import Worlds
-from simhitch.running.adapt import adapt, adapter_for
-from simhitch.running.resolve import can_copy, is_python_source, locate, open_source, raw_factory
+from simhitch.execution.adapt import adapt, adapter_for
+from simhitch.execution.resolve import can_copy, is_python_source, locate, open_source, raw_factory
+from simhitch.loading.user_code import check_count, unescaped
+from simhitch.stepping.worlds import Worlds
 
 _DRIVERS: dict[str, type[Driver]] = {
     "GymWorld": SingleDriver,

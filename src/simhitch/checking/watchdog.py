@@ -17,7 +17,7 @@ from simhitch.checking.rule import all_rules
 from simhitch.checking.rules.failures import failure_finding
 from simhitch.checking.sites import innermost_of_dump
 from simhitch.contract import InputError, SimhitchError
-from simhitch.running.children import Child, ChildDiedError
+from simhitch.processes.children import Child, ChildDiedError
 
 _ATTEMPTS = 4
 _GLANCE = 0.2

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from simhitch.contract import InputError
-from simhitch.core.loading import escaped
+from simhitch.loading.user_code import escaped
 
 Source = Annotated[
     str,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from simhitch.contract import LOST, RUNNING, Actions, Array, Frame, Simulator, Values
-from simhitch.core.boundary import Wrapper
+from simhitch.stepping.boundary import Wrapper
 
 _MOST_SCENES = 160
 

@@ -11,9 +11,9 @@ from simhitch.comparison import summary
 from simhitch.comparison.results import Comparison
 from simhitch.comparison.traces import Channel, channels
 from simhitch.contract import Array, Choice, Real, Values
-from simhitch.core.files import PathLike, replacing
-from simhitch.core.plain import plain
-from simhitch.core.sheets import Sheet
+from simhitch.files.atomic import PathLike, replacing
+from simhitch.files.strict_json import plain
+from simhitch.terminal import Sheet
 
 _MOST_CHARTS = 60  # of one role's observations, and as many of its actions
 _MOST_LISTED = 20  # episodes that went wrong

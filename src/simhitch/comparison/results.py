@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from simhitch.contract import Array, Picture, Spec, Values, unknown
-from simhitch.core.plain import plain
+from simhitch.files.strict_json import plain
 
 FORMAT_VERSION = 1
 CONFIDENCE = 0.95

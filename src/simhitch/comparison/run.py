@@ -26,13 +26,13 @@ from simhitch.contract import (
     Values,
     join,
 )
-from simhitch.core.files import PathLike, check_unused, replacing
-from simhitch.core.plain import name_of
-from simhitch.core.seeds import episode_seeds
-from simhitch.running.controllers import make_controller
-from simhitch.running.jobs import Job, episode_columns, progress_bar, slices
-from simhitch.running.rollout import Ended, Plan, play
-from simhitch.running.starts import make_plan, most_episodes
+from simhitch.controllers.resolve import make_controller
+from simhitch.execution.jobs import Job, episode_columns, progress_bar, slices
+from simhitch.files.atomic import PathLike, check_unused, replacing
+from simhitch.files.strict_json import name_of
+from simhitch.randomness.seeds import episode_seeds
+from simhitch.stepping.rollout import Ended, Plan, play
+from simhitch.stepping.starts import make_plan, most_episodes
 
 DEFAULT_EPISODES = 50
 _CLUSTER_SLICES = 16  # for each controller

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from simhitch.comparison.results import CONFIDENCE, Comparison, Result
-from simhitch.core.sheets import Sheet, sheet_text
+from simhitch.terminal import Sheet, sheet_text
 
 
 def number(value: float) -> str:

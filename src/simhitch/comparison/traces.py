@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, Real, Role, Set, Values, join, take
-from simhitch.core.seeds import mix
-from simhitch.running.jobs import steps_within
+from simhitch.execution.jobs import steps_within
+from simhitch.randomness.seeds import mix
 
 _MOST_ROWS = 100_000
 _MOST_ELEMENTS = 24  # of one array; a larger one is shown by its mean, least and greatest

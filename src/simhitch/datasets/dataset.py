@@ -9,10 +9,10 @@ import numpy as np
 
 from simhitch.contract import Array, Controller, InputError, Values, join, unknown
 from simhitch.contract.errors import say_mended
-from simhitch.core.extras import needs
-from simhitch.core.files import PathLike
+from simhitch.controllers.resolve import FlatController
 from simhitch.datasets.folder import Folder, group
-from simhitch.running.controllers import FlatController
+from simhitch.files.atomic import PathLike
+from simhitch.loading.extras import needs
 from simhitch.targets.spaces import RoleView
 
 

@@ -12,10 +12,10 @@ from typing import Any, Literal
 import numpy as np
 
 from simhitch.contract import InputError, Values, unknown
-from simhitch.core.extras import needs
-from simhitch.core.files import PathLike, check_unused, check_unused_file, replacing
 from simhitch.datasets.dataset import Dataset, flat_arrays, load_dataset
 from simhitch.datasets.folder import group, role_names
+from simhitch.files.atomic import PathLike, check_unused, check_unused_file, replacing
+from simhitch.loading.extras import needs
 from simhitch.targets.spaces import RoleView
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, InputError, Real, SimhitchError, Spec, Values
-from simhitch.core.files import PathLike, check_version, replacing
-from simhitch.core.plain import plain
+from simhitch.files.atomic import PathLike, check_version, replacing
+from simhitch.files.strict_json import plain
 
 FORMAT_VERSION = 1
 FAULTS = "_faults"  # pandas and Arrow pass over a name that begins so

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from simhitch.contract import TERMINATED, TRUNCATED, Array, Column, Spec, Values, join, take
-from simhitch.core.ledger import Transitions
 from simhitch.datasets.folder import ENDINGS, LABELS, Part, arranged, step_fields
-from simhitch.running.jobs import episode_columns, steps_within
-from simhitch.running.rollout import Plan, Progress
+from simhitch.execution.jobs import episode_columns, steps_within
+from simhitch.stepping.ledger import Transitions
+from simhitch.stepping.rollout import Plan, Progress
 
 
 class Held:

@@ -17,13 +17,13 @@ from simhitch.contract import (
     take,
 )
 from simhitch.contract.errors import say_mended
-from simhitch.core.files import PathLike, check_unused
-from simhitch.core.tables import Table, headings, read_table
 from simhitch.datasets.dataset import Dataset
 from simhitch.datasets.folder import Folder, Part, arranged, clear, step_fields
-from simhitch.running.jobs import steps_within
-from simhitch.running.resolve import make
-from simhitch.running.task import Step, Task, read_task
+from simhitch.execution.jobs import steps_within
+from simhitch.execution.resolve import make
+from simhitch.files.atomic import PathLike, check_unused
+from simhitch.files.tables import Table, headings, read_table
+from simhitch.tasks import Step, Task, read_task
 
 
 def import_log(

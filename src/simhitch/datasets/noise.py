@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from simhitch.contract import Array, Choice, Controller, Integer, Rows, Simulator, Values
-from simhitch.core.codec import ActionCodec
-from simhitch.core.controllers import RandomController
-from simhitch.core.seeds import Draws
-from simhitch.core.values import checked_actions
+from simhitch.controllers.basic import RandomController
+from simhitch.encoding.checks import checked_actions
+from simhitch.encoding.codec import ActionCodec
+from simhitch.randomness.seeds import Draws
 
 
 class Noisy(Controller):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, InputError, Role, Set, Values
-from simhitch.core.extras import needs
+from simhitch.loading.extras import needs
 
 with needs("datasets", "a dataset"):
     import pyarrow as pa

@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Controller, InputError, Simulator, Spec
-from simhitch.core.files import PathLike, check_unused
-from simhitch.core.plain import name_of, plain
+from simhitch.controllers.resolve import make_controller
 from simhitch.datasets.dataset import Dataset
 from simhitch.datasets.folder import FAULTS, Folder, Part, clear, is_dataset, step_fields
 from simhitch.datasets.held import Held
 from simhitch.datasets.noise import Noisy
+from simhitch.execution.jobs import Job, progress_bar, slices
+from simhitch.files.atomic import PathLike, check_unused
+from simhitch.files.strict_json import name_of, plain
 from simhitch.policy.file import FILE_NAME
-from simhitch.running.controllers import make_controller
-from simhitch.running.jobs import Job, progress_bar, slices
-from simhitch.running.rollout import Plan, play
-from simhitch.running.starts import make_plan, most_episodes
+from simhitch.stepping.rollout import Plan, play
+from simhitch.stepping.starts import make_plan, most_episodes
 
 DEFAULT_EPISODES = 100
 _PARTS = 100  # so that a kill costs about a hundredth of a long run

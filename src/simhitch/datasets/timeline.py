@@ -10,8 +10,8 @@ from dateutil import parser
 
 from simhitch.contract import Array, InputError
 from simhitch.contract.errors import say_mended
-from simhitch.core.tables import Table
-from simhitch.running.jobs import steps_within
+from simhitch.execution.jobs import steps_within
+from simhitch.files.tables import Table
 
 EPISODE_HEADINGS = ("episode", "batch", "run")
 TIME_HEADINGS = ("timestamp", "datetime", "time", "date", "t", "step")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, Choice, Field, InputError, Integer, Role
-from simhitch.core.codec import (
+from simhitch.encoding.codec import (
     ActionCodec,
     ObservationCodec,
     Scaling,
@@ -18,7 +18,7 @@ from simhitch.core.codec import (
     spans,
     width,
 )
-from simhitch.core.files import PathLike
+from simhitch.files.atomic import PathLike
 from simhitch.policy.fit import JOINT_POLICY
 from simhitch.policy.network import Layer, Network
 from simhitch.policy.policy import RolePolicy

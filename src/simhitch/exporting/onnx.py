@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, Real, Set, SimhitchError
-from simhitch.core.codec import declared_scaling, width
-from simhitch.core.extras import needs
-from simhitch.core.files import replacing
+from simhitch.encoding.codec import declared_scaling, width
+from simhitch.files.atomic import replacing
+from simhitch.loading.extras import needs
 from simhitch.policy.policy import RolePolicy
 
 with needs("onnx", "export to ONNX"):

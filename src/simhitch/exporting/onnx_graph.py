@@ -10,7 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from simhitch.contract import Choice, Column, Real, Set
-from simhitch.core.codec import width
+from simhitch.encoding.codec import width
 from simhitch.policy.network import Layer, has_channels_first
 from simhitch.policy.policy import RolePolicy
 

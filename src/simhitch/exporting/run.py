@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import simhitch
 from simhitch.contract import InputError, Spec, unknown
-from simhitch.core.extras import needs
-from simhitch.core.files import PathLike, check_unused_file
-from simhitch.core.loading import load_object, split_name
 from simhitch.datasets import export_dataset, import_log, is_dataset
+from simhitch.execution.resolve import make
 from simhitch.exporting.fitting import Foreign, fitted
+from simhitch.files.atomic import PathLike, check_unused_file
+from simhitch.loading.extras import needs
+from simhitch.loading.user_code import load_object, split_name
 from simhitch.policy import Policy, load_policy, save_policy
-from simhitch.running.resolve import make
 
 _FORMATS = ("policy", "onnx", "minari", "d4rl", "dataset")
 _BY_SUFFIX = {".safetensors": "policy", ".onnx": "onnx", ".h5": "d4rl", ".hdf5": "d4rl"}

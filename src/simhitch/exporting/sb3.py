@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, InputError
-from simhitch.core.extras import needs
 from simhitch.exporting.fitting import ACTIVATIONS, Foreign
+from simhitch.loading.extras import needs
 from simhitch.policy.network import Layer
 
 _LARGEST_PART = 2**30

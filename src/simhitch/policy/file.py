@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from simhitch.contract import Array, InputError, Role
-from simhitch.core.codec import Scaling
-from simhitch.core.files import PathLike, check_version, replacing
+from simhitch.encoding.codec import Scaling
+from simhitch.files.atomic import PathLike, check_version, replacing
 from simhitch.policy.network import ACTIVATIONS, Layer, Network
 from simhitch.policy.policy import Policy, RolePolicy
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from simhitch.contract import Choice, Field, Role, Set, Spec
-from simhitch.core.codec import width
+from simhitch.encoding.codec import width
 
 JOINT_POLICY = (
     "It looks like a joint policy, with inputs and outputs for a fixed number of agents, so it"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from simhitch.contract import Array, InputError, Set, Values
-from simhitch.core.codec import ObservationCodec
+from simhitch.encoding.codec import ObservationCodec
 
 ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,

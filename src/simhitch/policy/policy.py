@@ -23,9 +23,9 @@ from simhitch.contract import (
     columns,
     unknown,
 )
-from simhitch.core.codec import ActionCodec, ObservationCodec, Scaling
-from simhitch.core.natural import from_natural, to_natural
-from simhitch.core.values import checked_actions, checked_all, stacked, unstacked
+from simhitch.encoding.checks import checked_actions, checked_all, stacked, unstacked
+from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling
+from simhitch.encoding.natural import from_natural, to_natural
 from simhitch.policy.fit import explain_misfit
 from simhitch.policy.network import Network
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError
-from simhitch.core.loading import option_names
-from simhitch.core.worlds import Record
+from simhitch.loading.user_code import option_names
+from simhitch.stepping.worlds import Record
 
 _TIME_LIMIT_KEYS = ("TimeLimit.truncated", "timeout", "truncated")
 

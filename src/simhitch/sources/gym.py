@@ -22,9 +22,7 @@ from simhitch.contract import (
     Spec,
     unknown,
 )
-from simhitch.core.loading import check_count, option_names
-from simhitch.core.waiting import among, union
-from simhitch.core.worlds import NOTHING, Record, Report, SingleAgentWorld, Worlds, world_states
+from simhitch.loading.user_code import check_count, option_names
 from simhitch.sources.conventions import (
     FOUR_VALUES,
     NO_INFO,
@@ -35,6 +33,8 @@ from simhitch.sources.conventions import (
     timed_out,
 )
 from simhitch.sources.spaces import MASK, Spaces, space_kind
+from simhitch.stepping.waiting import among, union
+from simhitch.stepping.worlds import NOTHING, Record, Report, SingleAgentWorld, Worlds, world_states
 
 _INSPECTED_STEPS = 2
 

@@ -19,10 +19,10 @@ from simhitch.contract import (
     Spec,
     columns,
 )
-from simhitch.core.loading import check_count
-from simhitch.core.values import checked
-from simhitch.core.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
+from simhitch.encoding.checks import checked
+from simhitch.loading.user_code import check_count
 from simhitch.sources.gym import GymWorld
+from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
 
 MOST_PAIRS = 2_000_000
 _ONE_WORLD = np.zeros(1, np.int64)

@@ -18,8 +18,7 @@ from simhitch.contract import (
     SimulatorError,
     Spec,
 )
-from simhitch.core.loading import check_count
-from simhitch.core.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
+from simhitch.loading.user_code import check_count
 from simhitch.sources.conventions import (
     FOUR_VALUES,
     NO_INFO,
@@ -29,6 +28,7 @@ from simhitch.sources.conventions import (
     timed_out,
 )
 from simhitch.sources.roster import AgentId, Grouping, Roster
+from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
 
 MOST_EMPTY_STEPS = 100_000
 """Steps in a row without a decision, after which an environment is taken to be stuck."""

@@ -20,8 +20,8 @@ from simhitch.contract import (
     Spec,
     unknown,
 )
-from simhitch.core.values import checked
-from simhitch.core.worlds import Record
+from simhitch.encoding.checks import checked
+from simhitch.stepping.worlds import Record
 
 MOST_PROCESSES = 256
 """Each world of an outside model is a process."""

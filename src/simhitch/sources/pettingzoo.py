@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError, unknown
-from simhitch.core.worlds import NOTHING
 from simhitch.sources.conventions import FOUR_VALUES, status_of, timed_out
 from simhitch.sources.named_agents import MOST_EMPTY_STEPS, NamedAgentsWorld, Outcome
 from simhitch.sources.roster import AgentId
+from simhitch.stepping.worlds import NOTHING
 
 
 class _PettingZooWorld(NamedAgentsWorld):

@@ -8,9 +8,9 @@ from gymnasium import spaces
 
 from simhitch.contract import Choice, Column, InputError, Real
 from simhitch.contract.errors import say_mended
-from simhitch.core.codec import ActionCodec
-from simhitch.core.files import PathLike
-from simhitch.core.protobuf import MessageDecoder, message_class
+from simhitch.encoding.codec import ActionCodec
+from simhitch.files.atomic import PathLike
+from simhitch.protocols.protobuf import MessageDecoder, message_class
 from simhitch.sources.spaces import MASK, Spaces
 
 

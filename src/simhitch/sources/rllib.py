@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import DECIDING, TERMINATED, SimulatorError
-from simhitch.core.codec import ActionCodec
-from simhitch.core.values import checked_actions, unstacked
-from simhitch.core.worlds import NOTHING
+from simhitch.encoding.checks import checked_actions, unstacked
+from simhitch.encoding.codec import ActionCodec
 from simhitch.sources.named_agents import MOST_EMPTY_STEPS, NamedAgentsWorld, Outcome
 from simhitch.sources.roster import AgentId
 from simhitch.sources.spaces import Spaces
+from simhitch.stepping.worlds import NOTHING
 
 _ALL = "__all__"
 _TRIAL_STEPS = 5

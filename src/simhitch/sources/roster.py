@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
 from simhitch.contract import AGENT, InputError, Role, SimulatorError, unknown
-from simhitch.core.worlds import Agent
 from simhitch.sources.spaces import Spaces
+from simhitch.stepping.worlds import Agent
 
 AgentId: TypeAlias = Hashable
 Grouping: TypeAlias = str | Mapping[str, Sequence[AgentId] | str] | None

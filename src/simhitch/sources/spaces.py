@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from simhitch.contract import Choice, Column, InputError, Integer, Real, SimulatorError, Values
-from simhitch.core.worlds import NOTHING, Record
+from simhitch.stepping.worlds import NOTHING, Record
 
 MASK = "action_mask"
 _Path: TypeAlias = tuple[Any, ...]

@@ -16,9 +16,9 @@ from simhitch.contract import (
     SimulatorError,
     unknown,
 )
-from simhitch.core.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
-from simhitch.sources.accounts import Accounts, agent_names
 from simhitch.sources.gym import GymWorld
+from simhitch.stepping.accounts import Accounts, agent_names
+from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
 
 _UNNAMED = object()  # who decides first, where reset() does not say
 

@@ -18,10 +18,10 @@ from simhitch.contract import (
     Spec,
     take,
 )
-from simhitch.core.boundary import has_losses
-from simhitch.core.packed import table_of
-from simhitch.core.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
-from simhitch.core.waiting import among
+from simhitch.encoding.packed import table_of
+from simhitch.randomness.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
+from simhitch.stepping.boundary import has_losses
+from simhitch.stepping.waiting import among
 from simhitch.targets.spaces import RoleView, start_values
 
 _INSTEAD = "use to_pettingzoo, to_aec or to_rllib, or train it with simhitch.train"

@@ -23,8 +23,8 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.core.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
-from simhitch.core.values import checked_actions
+from simhitch.encoding.checks import checked_actions
+from simhitch.randomness.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
 from simhitch.targets.spaces import RoleView, start_values
 
 _WORLD = np.zeros(1, np.int64)

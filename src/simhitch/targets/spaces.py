@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from simhitch.contract import Array, InputError, Integer, Role, Rows, Values
-from simhitch.core.codec import ActionCodec, ObservationCodec, declared_scaling
+from simhitch.encoding.codec import ActionCodec, ObservationCodec, declared_scaling
 
 
 def action_space(codec: ActionCodec) -> spaces.Space[Any]:

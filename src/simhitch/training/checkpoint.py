@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from simhitch.contract import InputError, Role
-from simhitch.core.files import check_version, replacing
+from simhitch.files.atomic import check_version, replacing
 from simhitch.training.learner import Lesson, State
 from simhitch.training.settings import Settings, checked_settings
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simhitch.contract import Array, Simulator, Spec
+from simhitch.execution.resolve import make
 from simhitch.policy.policy import RolePolicy
-from simhitch.running.resolve import make
-from simhitch.running.rollout import Ended
+from simhitch.stepping.rollout import Ended
 from simhitch.training.settings import Settings
 
 State = Mapping[str, Array]

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from simhitch.core.extras import needs
+from simhitch.loading.extras import needs
 from simhitch.training.checkpoint import Checkpoint
 from simhitch.training.learner import Lesson
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from simhitch.contract import Field, Integer, Set
-from simhitch.core.codec import spans, width
+from simhitch.encoding.codec import spans, width
 from simhitch.policy.network import Layer, has_channels_first
 
 _RECORD_FEATURES = 32

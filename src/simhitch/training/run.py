@@ -16,16 +16,16 @@ import numpy as np
 from simhitch.checking import check_before_training
 from simhitch.comparison import Comparison, compare, write_report
 from simhitch.contract import InputError, SimhitchError, Simulator, Spec, unknown
-from simhitch.core.controllers import RandomController
-from simhitch.core.extras import needs
-from simhitch.core.files import PathLike, check_unused
-from simhitch.core.loading import check_count
-from simhitch.core.seeds import episode_seeds, run_seed
+from simhitch.controllers.basic import RandomController
+from simhitch.controllers.resolve import baselines
+from simhitch.execution.resolve import make
+from simhitch.files.atomic import PathLike, check_unused
+from simhitch.loading.extras import needs
+from simhitch.loading.user_code import check_count
 from simhitch.policy import Policy, load_policy
 from simhitch.policy.file import FILE_NAME as POLICY
-from simhitch.running.controllers import baselines
-from simhitch.running.resolve import make
-from simhitch.running.rollout import Plan, play
+from simhitch.randomness.seeds import episode_seeds, run_seed
+from simhitch.stepping.rollout import Plan, play
 from simhitch.training.checkpoint import FILE_NAME as CHECKPOINT
 from simhitch.training.checkpoint import Checkpoint, load_checkpoint, storable
 from simhitch.training.learner import Job, Learner

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from simhitch.contract import Choice, Field, Integer, Real, Set, Simulator, Values
-from simhitch.core.codec import ObservationCodec, Scaling, declared_scaling, leaves
-from simhitch.core.controllers import RandomController
-from simhitch.running.rollout import Plan, Progress, play
+from simhitch.controllers.basic import RandomController
+from simhitch.encoding.codec import ObservationCodec, Scaling, declared_scaling, leaves
+from simhitch.stepping.rollout import Plan, Progress, play
 from simhitch.training.learner import Job, State
 
 CLIP = 10.0

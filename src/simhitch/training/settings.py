@@ -8,8 +8,8 @@ from numbers import Real
 from typing import Any
 
 from simhitch.contract import InputError, Spec, unknown
-from simhitch.core.codec import ActionCodec, width
-from simhitch.core.loading import check_count
+from simhitch.encoding.codec import ActionCodec, width
+from simhitch.loading.user_code import check_count
 
 ALGORITHMS = ("ppo", "sac", "dqn")
 

@@ -6,8 +6,8 @@ import yaml
 
 import simhitch
 from simhitch.contract import Actions
-from simhitch.running.controllers import make_controller
-from simhitch.running.rollout import Plan, play
+from simhitch.controllers.resolve import make_controller
+from simhitch.stepping.rollout import Plan, play
 
 DATA = Path(__file__).with_name("data")
 

@@ -11,8 +11,8 @@ import pytest
 import simhitch
 from simhitch import InputError, MendWarning, SimulatorError
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED
-from simhitch.running.task.draft import draft_task
 from simhitch.sources.anylogic.link import Link
+from simhitch.tasks.draft import draft_task
 from tests.driving import reset, step
 from tests.sources.anylogic.double import write_task
 

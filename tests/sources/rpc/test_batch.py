@@ -6,16 +6,16 @@ import time
 
 import numpy as np
 import pytest
+from tests.sources.test_events import Parcels
 
 import simhitch
 from simhitch.contract import LOST, RUNNING
-from simhitch.core.boundary import Wrapper
-from simhitch.running.controllers import make_controller
-from simhitch.running.rollout import Plan, play
+from simhitch.controllers.resolve import make_controller
 from simhitch.sources.rpc.stream import Endpoint
+from simhitch.stepping.boundary import Wrapper
+from simhitch.stepping.rollout import Plan, play
 from simhitch.targets.rpc import Server
 from tests.served import Depot, Gate, depot_actions, serving
-from tests.sources.test_events import Parcels
 
 both_ways = pytest.mark.parametrize("frames", [True, False], ids=["frames", "plain"])
 

@@ -4,10 +4,10 @@ import pytest
 from dm_env_rpc.v1 import dm_env_adaptor, tensor_utils
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as protocol
 from dm_env_rpc.v1.error import DmEnvRpcError
+from tests.sources.test_events import Parcels
 
 import simhitch
 from tests.served import Depot, connected, depot_actions, serving
-from tests.sources.test_events import Parcels
 
 
 @pytest.fixture(scope="module")

@@ -17,9 +17,9 @@ from simhitch.checking.episodes import Turn
 from simhitch.checking.sites import Site
 from simhitch.checking.values import brief, is_number, snapshot
 from simhitch.contract import InputError
-from simhitch.core.worlds import NOTHING
 from simhitch.sources.conventions import Resetter, find_method, timed_out
 from simhitch.sources.spaces import MASK, space_kind
+from simhitch.stepping.worlds import NOTHING
 
 GYMNASIUM = "Gymnasium"
 PARALLEL = "PettingZoo parallel"

@@ -26,7 +26,7 @@ from simhitch.contract import (
     Simulator,
     SimulatorError,
 )
-from simhitch.core.controllers import finite_range
+from simhitch.controllers.basic import finite_range
 
 _WORLD = np.zeros(1, np.int64)
 

@@ -19,7 +19,7 @@ def init(
     overwrite: Overwrite = False,
 ) -> None:
     """Draft a task file from a model's own description, marking what is left to fill in."""
-    from simhitch.running.task.draft import draft_task
+    from simhitch.tasks.draft import draft_task
 
     with stdout_reserved():
         unfilled = draft_task(model, out, source_options(set_options), overwrite)

@@ -22,7 +22,7 @@ def replay(
     ] = False,
 ) -> None:
     """Make a saved fault happen again, in this process. Exit 1 if it does, and 0 if not."""
-    from simhitch.running import workers
+    from simhitch.execution import workers
 
     faulthandler.enable()
     try:

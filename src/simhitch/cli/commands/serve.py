@@ -27,7 +27,7 @@ def serve(
     options: SetOptions = None,
 ) -> None:
     """Offer a simulator over dm_env_rpc, until interrupted."""
-    from simhitch.running.resolve import make
+    from simhitch.execution.resolve import make
     from simhitch.targets.rpc import Server
 
     given = source_options(options)

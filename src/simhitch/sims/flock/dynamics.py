@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from simhitch.contract import Array
-from simhitch.core import seeds
+from simhitch.randomness import seeds
 from simhitch.sims.flock.rules import (
     ACCELERATION,
     FASTEST,

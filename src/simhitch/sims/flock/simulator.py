@@ -22,9 +22,9 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.core.loading import check_count
-from simhitch.core.packed import packer
-from simhitch.core.seeds import mix
+from simhitch.encoding.packed import packer
+from simhitch.loading.user_code import check_count
+from simhitch.randomness.seeds import mix
 from simhitch.sims.flock import rules
 from simhitch.sims.flock.baseline import Idle, Rule
 from simhitch.sims.flock.dynamics import kernel, lattice, move, noise, random_start, squared

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Array
-from simhitch.core import seeds
+from simhitch.randomness import seeds
 from simhitch.sims.reactor.dynamics import compiled
 from simhitch.sims.reactor.plant import HIGHEST, LOWEST, START_SPREAD, STEADY, STEP
 

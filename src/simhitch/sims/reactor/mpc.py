@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, Controller, InputError, Rows, Values
-from simhitch.core.extras import needs
-from simhitch.core.loading import check_count
+from simhitch.loading.extras import needs
+from simhitch.loading.user_code import check_count
 from simhitch.sims.reactor import plant
 
 with needs("mpc", "the mpc baseline"):

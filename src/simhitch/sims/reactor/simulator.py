@@ -20,16 +20,16 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.core.formula import Formula, Step
-from simhitch.core.loading import check_count
-from simhitch.core.packed import packer
-from simhitch.core.waiting import union
+from simhitch.encoding.packed import packer
+from simhitch.loading.user_code import check_count
+from simhitch.modelling.formula import Formula, Step
 from simhitch.sims.reactor import books, plant
 from simhitch.sims.reactor.baselines import Pid, Steady
 from simhitch.sims.reactor.drawing import draw
 from simhitch.sims.reactor.dynamics import advance
 from simhitch.sims.reactor.plant import START_SPREAD
 from simhitch.sims.reactor.rules import Rules, Smpl, Tracking
+from simhitch.stepping.waiting import union
 
 _UNITS = {"cA": "kmol/m3", "T": "°C", "h": "m"}
 _OBSERVATION = {

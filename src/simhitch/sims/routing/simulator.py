@@ -25,9 +25,8 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.core.files import PathLike
-from simhitch.core.packed import packer
-from simhitch.core.waiting import union
+from simhitch.encoding.packed import packer
+from simhitch.files.atomic import PathLike
 from simhitch.sims.routing.baselines import Gcasp, ShortestPath
 from simhitch.sims.routing.inputs.network import NodeNames, read_network
 from simhitch.sims.routing.inputs.reading import Settings, positive
@@ -40,6 +39,7 @@ from simhitch.sims.routing.kernel.observation import observed_fields
 from simhitch.sims.routing.kernel.scenario import build_scenario
 from simhitch.sims.routing.limits import MOST_FLOWS_AT_ONCE, check_demand
 from simhitch.sims.routing.rules import AGENTS, FLOW, RULES
+from simhitch.stepping.waiting import union
 
 if TYPE_CHECKING:
     from simhitch.sims.routing.drawing import Drawing

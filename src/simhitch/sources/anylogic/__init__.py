@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simhitch.contract import InputError, Simulator, SimulatorError
-from simhitch.core.loading import check_count, check_options
-from simhitch.core.worlds import Worlds
+from simhitch.loading.user_code import check_count, check_options
 from simhitch.sources.anylogic.alpyne0 import Alpyne0
 from simhitch.sources.anylogic.alpyne1 import Alpyne1
 from simhitch.sources.anylogic.link import Link
@@ -16,6 +15,7 @@ from simhitch.sources.anylogic.session import Session, Settings
 from simhitch.sources.anylogic.survey import survey
 from simhitch.sources.anylogic.world import AnyLogicWorld
 from simhitch.sources.outside import MOST_PROCESSES, Outline, Wanted
+from simhitch.stepping.worlds import Worlds
 
 _BATCH = 4
 _LEAST_STARTUP = 60.0

@@ -10,10 +10,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError
-from simhitch.core.worlds import Record
 from simhitch.sources.anylogic.link import Link
 from simhitch.sources.anylogic.session import Outcome, Session, Settings, Slot
 from simhitch.sources.outside import ANY_AXES
+from simhitch.stepping.worlds import Record
 
 LONGEST_FRESH = 1.0
 """Seconds after which a run that still awaits a configuration is taken to have lost ours."""

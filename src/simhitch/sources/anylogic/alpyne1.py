@@ -13,10 +13,10 @@ from collections.abc import Callable, Sequence
 from urllib.parse import urlencode
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED
-from simhitch.core.worlds import Record
 from simhitch.sources.anylogic.link import Link
 from simhitch.sources.anylogic.session import Outcome, Session, Settings, Slot
 from simhitch.sources.outside import ANY_AXES
+from simhitch.stepping.worlds import Record
 
 PATIENCE = 1.0
 """Seconds after which an engine that has the request, and has not stirred, is taken to be done."""

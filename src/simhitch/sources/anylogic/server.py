@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from simhitch.contract import InputError, SimulatorError, unknown
-from simhitch.core.extras import needs
+from simhitch.loading.extras import needs
 from simhitch.sources.anylogic import guard
 from simhitch.sources.anylogic.session import Settings
 

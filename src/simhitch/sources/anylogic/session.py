@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from simhitch.contract import InputError, unknown
-from simhitch.core.files import PathLike
-from simhitch.core.loading import check_count, check_seconds
-from simhitch.core.worlds import Record
+from simhitch.files.atomic import PathLike
+from simhitch.loading.user_code import check_count, check_seconds
+from simhitch.stepping.worlds import Record
 
 TIME_UNITS = ("MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "YEAR")
 

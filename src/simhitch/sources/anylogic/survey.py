@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Choice, Column, Integer, Real, SimulatorError
-from simhitch.core.worlds import Record
 from simhitch.sources.anylogic.session import Session, Slot
 from simhitch.sources.outside import Outline, Variable, Wanted, at
+from simhitch.stepping.worlds import Record
 
 
 def survey(name: str, session: Session, wanted: Wanted | None) -> Outline:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import AGENT, DECIDING, TRUNCATED, Column, Spec
-from simhitch.core.worlds import Record, Report, SingleAgentWorld
 from simhitch.sources.anylogic.session import Outcome, Session
 from simhitch.sources.anylogic.survey import statistics
 from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
+from simhitch.stepping.worlds import Record, Report, SingleAgentWorld
 
 
 class AnyLogicWorld(SingleAgentWorld):

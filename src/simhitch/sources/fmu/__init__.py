@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from simhitch.contract import Simulator
-from simhitch.core.loading import check_count, check_options
-from simhitch.core.worlds import Worlds
+from simhitch.loading.user_code import check_count, check_options
 from simhitch.sources.fmu.description import describe_fmu, read_description
 from simhitch.sources.fmu.settings import Settings
 from simhitch.sources.fmu.world import FmuWorld
 from simhitch.sources.outside import MOST_PROCESSES, Outline, Wanted
+from simhitch.stepping.worlds import Worlds
 
 _BATCH = 4
 

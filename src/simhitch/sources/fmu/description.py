@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simhitch.contract import Choice, Column, InputError, Integer, Real, unknown
-from simhitch.core.extras import needs
+from simhitch.loading.extras import needs
 from simhitch.sources.outside import Outline, Variable
 
 _REALS = ("Real", "Float32", "Float64")

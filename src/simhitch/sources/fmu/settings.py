@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from simhitch.contract import InputError, unknown
-from simhitch.core.loading import check_count, check_seconds
+from simhitch.loading.user_code import check_count, check_seconds
 from simhitch.sources.outside import Outline
 
 RESTARTS = ("instance", "reset", "process")

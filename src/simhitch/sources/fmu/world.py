@@ -13,10 +13,10 @@ from simhitch.contract import (
     SimulatorError,
     Spec,
 )
-from simhitch.core.worlds import Record, Report, SingleAgentWorld
 from simhitch.sources.fmu.process import FmuProcess
 from simhitch.sources.fmu.settings import Settings
 from simhitch.sources.outside import NO_REWARD, Outline, Wanted, at, constant, numbered
+from simhitch.stepping.worlds import Record, Report, SingleAgentWorld
 
 
 class FmuWorld(SingleAgentWorld):

@@ -6,13 +6,13 @@ from typing import Any
 
 from simhitch.contract import Column, InputError, Real, Simulator, unknown
 from simhitch.contract.errors import say_mended
-from simhitch.core.files import PathLike
-from simhitch.core.loading import check_count
-from simhitch.core.worlds import Record, Worlds
+from simhitch.files.atomic import PathLike
+from simhitch.loading.user_code import check_count
 from simhitch.sources.rpc.batch import open_batch
 from simhitch.sources.rpc.plain import SEEDINGS, Remote, RemoteWorld
 from simhitch.sources.rpc.specs import Layout
 from simhitch.sources.rpc.stream import Endpoint
+from simhitch.stepping.worlds import Record, Worlds
 
 MOST_CONNECTIONS = 1024
 
@@ -49,7 +49,7 @@ def open_rpc(
         raise unknown("seeding", seeding, SEEDINGS)
     decoder = None
     if protobuf is not None:
-        from simhitch.core.protobuf import MessageDecoder, message_class
+        from simhitch.protocols.protobuf import MessageDecoder, message_class
 
         decoder = MessageDecoder(message_class(protobuf, descriptors), lengths)
     names = [observed] if isinstance(observed, str) else observed

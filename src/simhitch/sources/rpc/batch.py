@@ -15,7 +15,7 @@ from simhitch.contract import (
     Spec,
     Values,
 )
-from simhitch.core.rpc import frames, grpc
+from simhitch.protocols.rpc import frames, grpc
 from simhitch.sources.rpc.stream import Broken, Endpoint, Refused, Stream
 
 # After any other failure the server may simply not know the extension.

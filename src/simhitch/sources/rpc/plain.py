@@ -17,11 +17,11 @@ from simhitch.contract import (
     SimulatorError,
     Spec,
 )
-from simhitch.core.rpc import protocol
-from simhitch.core.rpc.tensors import SEED
-from simhitch.core.worlds import NOTHING, Record, Report, SingleAgentWorld
+from simhitch.protocols.rpc import protocol
+from simhitch.protocols.rpc.tensors import SEED
 from simhitch.sources.rpc.specs import Layout
 from simhitch.sources.rpc.stream import Endpoint, Refused, Stream
+from simhitch.stepping.worlds import NOTHING, Record, Report, SingleAgentWorld
 
 SEEDINGS = ("reset", "create", "none")
 """Where a server takes the setting `seed`: in Reset, in CreateWorld, or nowhere."""

@@ -15,10 +15,10 @@ from simhitch.contract import (
     SimulatorError,
     unknown,
 )
-from simhitch.core.protobuf import MessageDecoder
-from simhitch.core.rpc import protocol
-from simhitch.core.rpc.tensors import ALLOWED, DISCOUNT, LARGEST, METRICS, REWARD, unpack
-from simhitch.core.worlds import Record, Report
+from simhitch.protocols.protobuf import MessageDecoder
+from simhitch.protocols.rpc import protocol
+from simhitch.protocols.rpc.tensors import ALLOWED, DISCOUNT, LARGEST, METRICS, REWARD, unpack
+from simhitch.stepping.worlds import Record, Report
 
 MOST_NUMBERS = 100_000_000
 # The protocol has no type for a choice. dm_env takes a single integer from 0 for one.

@@ -9,10 +9,10 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from simhitch.contract import InputError, SimulatorError
-from simhitch.core.files import PathLike
-from simhitch.core.loading import check_seconds
-from simhitch.core.rpc import frames, grpc, protocol, service
-from simhitch.core.rpc.access import (
+from simhitch.files.atomic import PathLike
+from simhitch.loading.user_code import check_seconds
+from simhitch.protocols.rpc import frames, grpc, protocol, service
+from simhitch.protocols.rpc.access import (
     AUTHORIZATION,
     host_and_port,
     is_loopback,

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, InputError, Simulator
-from simhitch.core.seeds import episode_seeds
+from simhitch.randomness.seeds import episode_seeds
 from simhitch.targets.named_agents import NamedAgentsFace, News
 from simhitch.targets.rllib.masks import MASK
 from simhitch.targets.rllib.observations import ObservationForm

@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from simhitch.contract import Array, Simulator
-from simhitch.core.seeds import episode_seeds, run_seed
+from simhitch.randomness.seeds import episode_seeds, run_seed
 from simhitch.targets.gymnasium import GymnasiumFace
 from simhitch.targets.rllib.observations import ObservationForm
 from simhitch.targets.vector import VectorFace

@@ -1,8 +1,8 @@
 """A connection's simulator, driven through the frames extension."""
 
 from simhitch.contract import Simulator
-from simhitch.core.loading import check_count
-from simhitch.core.rpc import frames
+from simhitch.loading.user_code import check_count
+from simhitch.protocols.rpc import frames
 
 
 class Batch:

@@ -23,9 +23,10 @@ from simhitch.contract import (
     Spec,
     unknown,
 )
-from simhitch.core.model import at_rest
-from simhitch.core.rpc import protocol
-from simhitch.core.rpc.tensors import (
+from simhitch.encoding.checks import checked
+from simhitch.modelling.model import at_rest
+from simhitch.protocols.rpc import protocol
+from simhitch.protocols.rpc.tensors import (
     ALLOWED,
     DISCOUNT,
     LARGEST,
@@ -35,8 +36,7 @@ from simhitch.core.rpc.tensors import (
     START,
     unpack,
 )
-from simhitch.core.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
-from simhitch.core.values import checked
+from simhitch.randomness.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
 from simhitch.targets.rpc.specs import only_role, published_names, tensor_specs
 
 _WORLD = np.zeros(1, np.int64)

@@ -8,10 +8,10 @@ from contextlib import closing
 from typing import Any, Self
 
 from simhitch.contract import InputError, Simulator
-from simhitch.core.files import PathLike
-from simhitch.core.loading import check_count
-from simhitch.core.rpc import grpc
-from simhitch.core.rpc.access import (
+from simhitch.files.atomic import PathLike
+from simhitch.loading.user_code import check_count
+from simhitch.protocols.rpc import grpc
+from simhitch.protocols.rpc.access import (
     AUTHORIZATION,
     host_and_port,
     is_loopback,

@@ -7,8 +7,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from simhitch.contract import InputError, SimulatorError
-from simhitch.core.loading import describe
-from simhitch.core.rpc import frames, grpc, protocol
+from simhitch.loading.user_code import describe
+from simhitch.protocols.rpc import frames, grpc, protocol
 from simhitch.targets.rpc.batch import Batch
 from simhitch.targets.rpc.host import Host
 from simhitch.targets.rpc.plain import PlainWorld

@@ -7,8 +7,8 @@ import numpy as np
 from dm_env_rpc.v1 import tensor_spec_utils, tensor_utils
 
 from simhitch.contract import Choice, Column, InputError, Real, Role, Set, Spec
-from simhitch.core.rpc import protocol
-from simhitch.core.rpc.tensors import ALLOWED, DISCOUNT, LARGEST, METRICS, REWARD
+from simhitch.protocols.rpc import protocol
+from simhitch.protocols.rpc.tensors import ALLOWED, DISCOUNT, LARGEST, METRICS, REWARD
 
 _LARGEST_INTEGER = 2**53
 

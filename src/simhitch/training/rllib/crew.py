@@ -10,7 +10,7 @@ import ray
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from simhitch.contract import SimulatorError
-from simhitch.running.cluster.tasks import DEADLINE, RETRIES, Cluster, attempt
+from simhitch.execution.cluster.tasks import DEADLINE, RETRIES, Cluster, attempt
 from simhitch.training.learner import Job
 from simhitch.training.rllib.runner import Harvest, LedgerRunner, Order
 

@@ -19,7 +19,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import nn
 
 from simhitch.contract import Role
-from simhitch.core.codec import ActionCodec, ObservationCodec
+from simhitch.encoding.codec import ActionCodec, ObservationCodec
 from simhitch.policy.network import Network
 from simhitch.targets.rllib.masks import MASK, masked
 from simhitch.targets.spaces import action_space

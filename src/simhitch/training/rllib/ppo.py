@@ -13,7 +13,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
 from simhitch.contract import TERMINATED, Array, InputError
-from simhitch.core.codec import ObservationCodec
+from simhitch.encoding.codec import ObservationCodec
 from simhitch.policy.policy import RolePolicy
 from simhitch.training.advantages import value_offset
 from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed

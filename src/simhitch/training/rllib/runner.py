@@ -11,10 +11,10 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from simhitch.contract import TERMINATED, Array, Rows, Values, join, take
-from simhitch.core.codec import ObservationCodec
-from simhitch.core.ledger import Transitions
-from simhitch.core.seeds import episode_seeds
-from simhitch.running.rollout import Ended, Plan, Rollout
+from simhitch.encoding.codec import ObservationCodec
+from simhitch.randomness.seeds import episode_seeds
+from simhitch.stepping.ledger import Transitions
+from simhitch.stepping.rollout import Ended, Plan, Rollout
 from simhitch.targets.rllib.masks import MASK
 from simhitch.training.advantages import Trajectories
 from simhitch.training.learner import Job

@@ -9,7 +9,7 @@ from stable_baselines3.common.utils import LinearSchedule, polyak_update
 from torch import nn
 
 from simhitch.contract import TERMINATED, Array, InputError, Role, Rows, Values
-from simhitch.core.ledger import Transitions
+from simhitch.stepping.ledger import Transitions
 from simhitch.targets.spaces import action_space
 from simhitch.training.learner import State
 from simhitch.training.sb3.student import FieldsExtractor, Student

@@ -13,7 +13,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
 from simhitch.contract import TERMINATED, Array, Role, Rows, Values, join, take
-from simhitch.core.ledger import Transitions
+from simhitch.stepping.ledger import Transitions
 from simhitch.targets.spaces import action_space
 from simhitch.training.advantages import Trajectories, value_offset
 from simhitch.training.learner import State

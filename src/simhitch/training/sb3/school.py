@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from stable_baselines3.common.utils import set_random_seed
 
-from simhitch.running.rollout import Plan, Rollout
+from simhitch.stepping.rollout import Plan, Rollout
 from simhitch.training.learner import Job, Learner, Lesson, part
 from simhitch.training.networks import threads_for
 from simhitch.training.sb3.student import Student

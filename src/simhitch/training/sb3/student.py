@@ -12,10 +12,10 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from simhitch.contract import Array, Field, Role, Rows, Values
-from simhitch.core.codec import ActionCodec
-from simhitch.core.ledger import Transitions
+from simhitch.encoding.codec import ActionCodec
 from simhitch.policy.network import Network
 from simhitch.policy.policy import RolePolicy
+from simhitch.stepping.ledger import Transitions
 from simhitch.training.learner import State, part, prefixed
 from simhitch.training.networks import Features, to_layers
 from simhitch.training.scaling import CLIP, Scaler

@@ -11,7 +11,7 @@ import networkx as nx
 from geographiclib.geodesic import Geodesic
 
 from simhitch.contract import InputError, unknown
-from simhitch.core.files import PathLike
+from simhitch.files.atomic import PathLike
 from simhitch.sims.routing.inputs.reading import existing_file, number
 
 NodeNames: TypeAlias = str | int | Iterable[str | int]

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 import yaml
 
 from simhitch.contract import InputError, unknown
-from simhitch.core.files import PathLike
+from simhitch.files.atomic import PathLike
 
 Settings: TypeAlias = PathLike | Mapping[str, Any]
 """A YAML file, or what it would hold."""

@@ -5,7 +5,7 @@ import math
 import numba
 import numpy as np
 
-from simhitch.core.seeds import GOLDEN, scramble
+from simhitch.randomness.seeds import GOLDEN, scramble
 from simhitch.sims.routing.kernel.jit import Record, jit
 
 _scramble = numba.njit(scramble)

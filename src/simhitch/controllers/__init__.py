@@ -1,0 +1,1 @@
+"""What can act on a simulator, other than a trained policy."""

@@ -1,0 +1,1 @@
+"""Field values: checked, and converted to and from the forms that learners and people use."""

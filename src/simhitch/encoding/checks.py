@@ -1,0 +1,171 @@
+"""Checks of a value against its field: shape, type and finiteness. Nothing is ever broadcast."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from simhitch.contract import (
+    Array,
+    Choice,
+    Column,
+    Field,
+    Integer,
+    Real,
+    Set,
+    SimulatorError,
+    Values,
+    unknown,
+)
+from simhitch.encoding.packed import table_of
+
+_LARGEST = float(np.finfo(np.float32).max)  # anything larger is infinite to a learner
+
+
+def checked(name: str, field: Column, value: Any, worlds: Array) -> Array:
+    """`value` as an array with one row for each entry of `worlds`, which names them in errors."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):
+        array = np.empty(0, object)
+    kind = array.dtype.kind
+    if kind not in "fiub" or array.shape != (len(worlds), *field.shape):
+        if not len(worlds) and not len(value):
+            return np.empty((0, *field.shape), field.dtype)
+        raise _misshapen(name, field, value, worlds)
+
+    if kind == "f" and not _is_small(array):
+        finite = np.abs(array, dtype=float) <= _LARGEST
+        _require(finite, name, array, worlds, "which is not finite in float32")
+    if isinstance(field, Real):
+        return array if kind == "f" else array.astype(field.dtype)
+    if kind == "f":
+        _require(array == np.rint(array), name, array, worlds, "where a whole number is due")
+    if isinstance(field, Choice) or (field.is_image and array.dtype != np.uint8):
+        _require_within(name, field, array, worlds)
+    return array.astype(field.dtype, copy=False)
+
+
+def checked_all(
+    fields: Mapping[str, Column], values: Mapping[str, Any], worlds: Array, what: str
+) -> Values:
+    """Every field's value, checked, in declared order."""
+    table = table_of(values, fields)
+    if table is not None and len(table) == len(worlds) and _is_small(table.ravel("K")):
+        return values
+    if values.keys() != fields.keys():
+        raise _wrong_names(what, fields, values, int(worlds[0]) if len(worlds) else None)
+    return {name: checked(name, field, values[name], worlds) for name, field in fields.items()}
+
+
+def checked_actions(
+    fields: Mapping[str, Column], values: Mapping[str, Any], worlds: Array
+) -> dict[str, Array]:
+    """Actions as they are applied: a Real saturates at its bounds, as an actuator does."""
+    actions = dict(checked_all(fields, values, worlds, "action"))
+    for name, field in fields.items():
+        if isinstance(field, Real):
+            low, high = field.bounds
+            actions[name] = np.minimum(np.maximum(actions[name], low, dtype=float), high)
+        elif isinstance(field, Integer):
+            _require_within(name, field, actions[name], worlds)
+    return actions
+
+
+def stacked(
+    fields: Mapping[str, Field], records: Sequence[Mapping[str, Any]], worlds: Array, what: str
+) -> dict[str, Any]:
+    """Columns, not yet checked, from one mapping for each row.
+
+    A Set is a list of mappings, or one mapping of arrays that have an entry for each record.
+    """
+    try:
+        values: dict[str, Any] = {name: [record[name] for record in records] for name in fields}
+    except KeyError:
+        row = next(row for row, record in enumerate(records) if fields.keys() - record.keys())
+        raise _wrong_names(what, fields, records[row], int(worlds[row])) from None
+    for name, field in fields.items():
+        if isinstance(field, Set):
+            values.update(_padded(name, field, values[name], worlds))
+    return values
+
+
+def unstacked(values: Values) -> list[dict[str, Any]]:
+    """One mapping for each row. Single numbers are Python's own, and arrays are copies."""
+    cells = [column.tolist() if column.ndim == 1 else column.copy() for column in values.values()]
+    return [dict(zip(values, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _is_small(array: Array) -> bool:
+    """The sum of squares is the fastest proof that every number is finite and not too large."""
+    return float(np.vdot(array, array)) <= _LARGEST
+
+
+def _padded(name: str, field: Set, sets: Sequence[Any], worlds: Array) -> dict[str, Array]:
+    sizes = [len(next(iter(each.values()), ()) if _is_table(each) else each) for each in sets]
+    counts = np.array(sizes, np.int64)
+    _require(counts <= field.most, name, counts, worlds, f"records, but most={field.most}")
+    present = np.arange(field.most) < counts[:, None]
+    owners = np.repeat(worlds, counts)
+    if all(map(_is_table, sets)):
+        parts = stacked(field.fields, sets, worlds, repr(name))
+        members = {member: np.concatenate(each) for member, each in parts.items()}
+    else:
+        members = stacked(field.fields, [r for each in sets for r in each], owners, repr(name))
+    padded = {name: counts}
+    for member, column in field.fields.items():
+        slots = np.zeros((*present.shape, *column.shape), column.dtype)
+        if isinstance(column, Choice):
+            slots[:] = column.bounds[0]
+        slots[present] = checked(f"{name}.{member}", column, members[member], owners)
+        padded[f"{name}.{member}"] = slots
+    return padded
+
+
+def _is_table(records: Any) -> bool:
+    return type(records) is dict
+
+
+def _require_within(name: str, field: Column, array: Array, worlds: Array) -> None:
+    low, high = field.bounds
+    if np.count_nonzero((array < low) | (array > high)):
+        inside = (array >= low) & (array <= high)
+        element = tuple(np.argwhere(~inside)[0][1:])
+        _require(inside, name, array, worlds, f"outside {low[element]:g} to {high[element]:g}")
+
+
+def _require(good: Array, name: str, array: Array, worlds: Array, complaint: str) -> None:
+    if not good.all():
+        row, *element = np.argwhere(~good)[0].tolist()
+        place = f" at {element}" if element else ""
+        cause = f"is {array[(row, *element)]}{place}, {complaint}"
+        raise SimulatorError(cause, field=name, world=int(worlds[row]))
+
+
+def _misshapen(name: str, field: Column, value: Any, worlds: Array) -> SimulatorError:
+    """Finds the first row that is not numbers of the declared shape."""
+    has_rows = isinstance(value, Sequence) or np.ndim(value) > 0
+    if has_rows and len(value) == len(worlds):
+        for world, row in zip(worlds.tolist(), value, strict=True):
+            try:
+                array = np.asarray(row)
+            except (TypeError, ValueError):
+                array = np.empty(0, object)
+            if array.dtype.kind not in "fiub":
+                cause = f"is {reprlib.repr(row)}, where numbers are due"
+                return SimulatorError(cause, field=name, world=world)
+            if array.shape != field.shape:
+                cause = f"has shape {array.shape}, but is declared as {field.shape}"
+                return SimulatorError(cause, field=name, world=world)
+    cause = f"must be numbers of shape {(len(worlds), *field.shape)}, not {reprlib.repr(value)}"
+    return SimulatorError(cause, field=name, world=int(worlds[0]) if len(worlds) else None)
+
+
+def _wrong_names(
+    what: str, fields: Mapping[str, Any], values: Mapping[str, Any], world: int | None
+) -> SimulatorError:
+    if extra := [name for name in values if name not in fields]:
+        return SimulatorError(str(unknown(f"{what} field", extra[0], fields)), world=world)
+    missing = next(name for name in fields if name not in values)
+    return SimulatorError(f"is missing from the {what}", field=missing, world=world)

@@ -1,0 +1,109 @@
+"""What runs inside a worker."""
+
+import os
+import pickle
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from simhitch.contract import MendWarning, SimhitchError, Simulator, SimulatorError
+from simhitch.execution.workers.calls import Call
+from simhitch.execution.workers.recipe import Recipe
+from simhitch.execution.workers.shared import Mailbox, Watch
+from simhitch.execution.workers.wire import dumps
+from simhitch.loading.user_code import describe
+from simhitch.stepping.boundary import Wrapper
+from simhitch.stepping.worlds import Worlds
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An exception, as the supervisor is told of it."""
+
+    error: SimhitchError
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Raised":
+        told = error if isinstance(error, SimhitchError) else SimulatorError(describe(error))
+        return cls(told, "".join(traceback.format_exception(error)))
+
+
+def serve(recipe: Recipe, worlds: range, connection: Connection, mail: int, clock: int) -> None:
+    """Answers each request in the mailbox, until the supervisor hangs up.
+
+    A request is a call, or a function of the simulator. Over the connection go the lengths of
+    request and answer, or else a `Raised`; and the text of each repair, as it is made.
+    """
+    mailbox, watch = Mailbox(mail), Watch(clock, len(worlds), recipe.timeout)
+    _forward_repairs(connection)
+    try:
+        os.chdir(recipe.folder)
+        simulator = recipe.open(worlds)
+    except BaseException as error:
+        connection.send(Raised.of(error))
+        return
+    _watch_each_world(simulator, watch)
+    _excuse_compiling(watch)
+    answer = watch.around(lambda call: call.apply(simulator), Watch.WHOLE)
+    try:
+        connection.send(mailbox.put(dumps((simulator.spec, bool(simulator.baselines())))))
+        while True:
+            length = connection.recv()
+            try:
+                request = pickle.loads(mailbox.get(length))
+                is_call = isinstance(request, Call)
+                result = answer(request) if is_call else request(simulator)
+                reply: int | Raised = mailbox.put(dumps(result))
+            except BaseException as error:
+                reply = Raised.of(error)
+            connection.send(reply)
+    finally:
+        with suppress(Exception):  # a broken simulator often cannot close, and is killed anyway
+            simulator.close()
+
+
+def _forward_repairs(connection: Connection) -> None:
+    """The supervisor says each repair once, for all workers."""
+    show = warnings.showwarning
+
+    def forward(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if issubclass(category, MendWarning):
+            connection.send(str(message))
+        else:
+            show(message, category, *rest)
+
+    warnings.showwarning = forward  # type: ignore[assignment]
+    warnings.simplefilter("always", MendWarning)
+
+
+def _watch_each_world(simulator: Simulator, watch: Watch) -> None:
+    while isinstance(simulator, Wrapper):
+        simulator = simulator.inner
+    if isinstance(simulator, Worlds):
+        simulator.wrap_calls(watch.around)
+
+
+def _excuse_compiling(watch: Watch) -> None:
+    """Numba compiles a kernel in its first call, which says nothing of a hang."""
+    if "numba" not in sys.modules:
+        return
+    from numba.core import event
+
+    class Compiling(event.Listener):
+        depth = 0
+
+        def on_start(self, _: object) -> None:
+            self.depth += 1
+            watch.pause()
+
+        def on_end(self, _: object) -> None:
+            self.depth -= 1
+            if not self.depth:
+                watch.start()
+
+    event.register("numba:compiler_lock", Compiling())  # type: ignore[no-untyped-call]

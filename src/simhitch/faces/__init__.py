@@ -1,0 +1,1 @@
+"""Any source as another library's environment."""

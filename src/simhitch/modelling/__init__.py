@@ -1,0 +1,1 @@
+"""Writing a new simulator, and stating its control problem."""

@@ -1,0 +1,1 @@
+"""Child processes: start, deadline, restart, and no orphans."""

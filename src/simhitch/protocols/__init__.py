@@ -1,0 +1,1 @@
+"""Protobuf and dm_env_rpc on the wire."""

@@ -1,0 +1,1 @@
+"""Random numbers that depend on an episode's seed alone."""

@@ -1,1 +1,0 @@
-"""Finding a source by name, and running its episodes."""

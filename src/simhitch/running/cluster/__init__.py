@@ -1,5 +1,0 @@
-"""Runs work on a Ray cluster, with the user's files in place on its workers."""
-
-from simhitch.running.cluster.tasks import Cluster
-
-__all__ = ["Cluster"]

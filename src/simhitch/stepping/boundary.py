@@ -1,0 +1,177 @@
+"""The guard around every simulator: no unchecked value goes in or comes out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simhitch.contract import (
+    LOST,
+    Actions,
+    Array,
+    Choice,
+    Controller,
+    Frame,
+    InputError,
+    Picture,
+    Real,
+    Role,
+    Rows,
+    Simulator,
+    SimulatorError,
+    Values,
+    unknown,
+)
+from simhitch.encoding.checks import checked, checked_actions, checked_all
+from simhitch.stepping.waiting import Waiting, WaitingAlone, among, whole_numbers, world_numbers
+
+_NUMBER = Real()
+
+
+class Wrapper(Simulator):
+    """Passes every call to another simulator. Subclasses change what they need to."""
+
+    def __init__(self, inner: Simulator) -> None:
+        self.inner = inner
+        self.spec = inner.spec
+        self.worlds = inner.worlds
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        return self.inner.reset(worlds, seeds, start)
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        return self.inner.step(actions)
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def baselines(self) -> Mapping[str, Callable[..., Controller]]:
+        return self.inner.baselines()
+
+    def render(self, world: int) -> Array | None:
+        return self.inner.render(world)
+
+    def scene(self, world: int) -> Values:
+        return self.inner.scene(world)
+
+    def illustrate(self, scenes: Sequence[Values]) -> Sequence[Picture]:
+        return self.inner.illustrate(scenes)
+
+
+class Checked(Wrapper):
+    """Checks every value both ways, and adds the simulator, step and seed to each error."""
+
+    def __init__(self, inner: Simulator) -> None:
+        super().__init__(inner)
+        self._seeds = np.zeros(self.worlds, np.int64)
+        self._frames = np.zeros(self.worlds, np.int64)  # in each world's episode so far
+        kind = WaitingAlone if self.spec.agent_count == 1 else Waiting
+        self._waiting = kind(self.spec.roles, self.worlds)
+
+    def reset(
+        self, worlds: ArrayLike, seeds: ArrayLike, start: Mapping[str, Any] | None = None
+    ) -> Frame:
+        worlds, seeds = self._begin(worlds, seeds)
+        try:
+            fixed = self._checked_start(start, worlds) if start else None
+            return self._enter(self.inner.reset(worlds, seeds, fixed))
+        except SimulatorError as error:
+            self._locate(error)
+            raise
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        try:
+            return self._enter(self.inner.step(self._checked_actions(actions)))
+        except SimulatorError as error:
+            self._locate(error)
+            raise
+
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        try:
+            given = self._checked_actions(actions)
+            worlds, seeds = self._begin(worlds, seeds)
+            return [self._enter(each) for each in self.inner.step_and_reset(given, worlds, seeds)]
+        except SimulatorError as error:
+            self._locate(error)
+            raise
+
+    def _begin(self, worlds: ArrayLike, seeds: ArrayLike) -> tuple[Array, Array]:
+        worlds, seeds = world_numbers(worlds, self.worlds), np.asarray(seeds)
+        if np.count_nonzero(worlds[1:] <= worlds[:-1]):
+            raise InputError(f"worlds must be given in ascending order, not {worlds}")
+        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds[seeds.argmin()] < 0:
+            raise InputError(f"give each world one whole, non-negative seed, not {seeds}")
+        self._seeds[worlds], self._frames[worlds] = seeds, 0
+        return worlds, seeds.astype(np.int64)
+
+    def _checked_actions(self, actions: Mapping[str, Actions]) -> Mapping[str, Actions]:
+        given = {}
+        for role, each in actions.items():
+            if role not in self.spec.roles:
+                raise unknown("role", role, self.spec.roles)
+            if len(each.world):
+                world, agent = whole_numbers(each.world), whole_numbers(each.agent)
+                given[role] = Actions(world, agent, each.values)
+        self._waiting.check(given)
+        for role, each in given.items():
+            each.values = checked_actions(self.spec.roles[role].action, each.values, each.world)
+        return given
+
+    def _checked_start(self, start: Mapping[str, Any], worlds: Array) -> Values:
+        fields = self.spec.start
+        for name in start.keys() - fields.keys():
+            raise unknown("start field", name, fields)
+        return {name: checked(name, fields[name], value, worlds) for name, value in start.items()}
+
+    def _enter(self, frame: Frame) -> Frame:
+        roles, metrics = self.spec.roles, frame.metrics
+        rows = {role: _checked_rows(roles[role], each) for role, each in frame.rows.items() if each}
+        # Only a supervisor loses worlds, and it has checked the rest.
+        if self.spec.metrics and not has_losses(frame.state):
+            metrics = checked_all(self.spec.metrics, metrics, frame.worlds, "metrics")
+        frame = Frame(rows, frame.worlds, frame.state, frame.time, metrics)
+        self._frames[among(frame.worlds, self.worlds)] += 1
+        self._waiting.enter(frame)
+        return frame
+
+    def _locate(self, error: SimulatorError) -> None:
+        error.simulator = self.spec.name
+        if error.world is not None:
+            error.step = int(self._frames[error.world])
+            error.seed = int(self._seeds[error.world])
+
+
+def has_losses(state: Array) -> bool:
+    return LOST in state.tobytes()  # five times as fast as a comparison
+
+
+def _checked_rows(role: Role, rows: Rows) -> Rows:
+    return Rows(
+        rows.world,
+        rows.agent,
+        rows.status,
+        checked("reward", _NUMBER, rows.reward, rows.world),
+        checked_all(role.columns, rows.observation, rows.world, "observation"),
+        {name: _checked_mask(role, name, rows) for name in rows.allowed},
+        rows.hints,
+    )
+
+
+def _checked_mask(role: Role, name: str, rows: Rows) -> Array:
+    field, mask = role.action.get(name), rows.allowed[name]
+    if not isinstance(field, Choice):
+        raise SimulatorError("has a mask, but is not a Choice action", field=name)
+    shape = len(rows), field.alternatives
+    if not (isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == shape):
+        mask = checked(f"mask of {name}", Real(shape=shape[1:]), mask, rows.world).astype(bool)
+    if not field.shape and np.count_nonzero(mask[:, 0]) == len(mask):
+        return mask
+    possible = np.logical_or.reduceat(mask, np.cumsum(field.counts) - field.counts, axis=1)
+    stuck = ~possible.all(axis=1) & (rows.status == 0)
+    if stuck.any():
+        world = int(rows.world[stuck.argmax()])
+        raise SimulatorError("has a mask that allows nothing", field=name, world=world)
+    return mask
