@@ -1,5 +1,15 @@
 """What a simulator promises: fields, a spec, frames, and the errors that name a breach."""
 
+from simhitch.contract.control import (
+    APPLIED,
+    TRUE,
+    Limit,
+    Reference,
+    SampleTime,
+    limit_rate,
+    setpoint_of,
+    true_values,
+)
 from simhitch.contract.errors import (
     InputError,
     MendWarning,
@@ -39,11 +49,13 @@ from simhitch.contract.spec import AGENT, Role, Spec
 
 __all__ = [
     "AGENT",
+    "APPLIED",
     "DECIDING",
     "ENDED",
     "LOST",
     "RUNNING",
     "TERMINATED",
+    "TRUE",
     "TRUNCATED",
     "Actions",
     "Array",
@@ -54,12 +66,15 @@ __all__ = [
     "Frame",
     "InputError",
     "Integer",
+    "Limit",
     "MendWarning",
     "MissingExtraError",
     "Picture",
     "Real",
+    "Reference",
     "Role",
     "Rows",
+    "SampleTime",
     "Set",
     "SimhitchError",
     "Simulator",
@@ -70,6 +85,9 @@ __all__ = [
     "fields_from_json",
     "fields_to_json",
     "join",
+    "limit_rate",
+    "setpoint_of",
     "take",
+    "true_values",
     "unknown",
 ]

@@ -26,10 +26,11 @@ class _Number:
     unit: str = ""
     typical: ArrayLike | None = None
     scale: ArrayLike | None = None
-    setpoint: ArrayLike | None = None
+    setpoint: ArrayLike | str | None = None
 
     def __post_init__(self) -> None:
-        _settle(self, float, "low", "high", "typical", "scale", "setpoint")
+        constant = () if isinstance(self.setpoint, str) else ("setpoint",)
+        _settle(self, float, "low", "high", "typical", "scale", *constant)
         low, high = self.bounds
         if not np.all(low <= high):
             raise InputError(f"low ({self.low!r}) must not exceed high ({self.high!r})")
@@ -47,8 +48,18 @@ class Real(_Number):
     """A real number, or an array of them.
 
     A learner sees `(value - typical) / scale`; left out, these follow from the bounds or from
-    experience. Reports draw `setpoint` as the value to reach.
+    experience. `setpoint` is the value that an observed field should have: a number, or the name
+    of another observed field. `rate` is the most that an action may move in a unit of time.
     """
+
+    _: KW_ONLY
+    rate: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _settle(self, float, "rate")
+        if self.rate is not None and not np.all(np.asarray(self.rate) > 0):
+            raise InputError(f"rate must be positive, not {self.rate!r}")
 
     @property
     def dtype(self) -> type[np.generic]:

@@ -47,7 +47,9 @@ class Rows:
     allowed: Values = field(default_factory=dict)
     """For Choice actions that have a mask: a bool for each alternative of each element."""
     hints: Values = field(default_factory=dict)
-    """What the simulator's own baselines know beyond the observation. No learner sees it."""
+    """What is known beyond the observation, for baselines, limits and reports. No policy sees it.
+    It holds the spec's hidden and uncertain fields by name, "true.NAME" for what an imperfect
+    sensor measures, and "applied.NAME" for an action as the plant last got it."""
 
     def __len__(self) -> int:
         return len(self.world)

@@ -1,12 +1,22 @@
 """The description of a simulator, from which everything else follows."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+from simhitch.contract.control import Limit, Reference, SampleTime
 from simhitch.contract.errors import InputError
-from simhitch.contract.fields import Column, Field, Set, columns, fields_from_json, fields_to_json
+from simhitch.contract.fields import (
+    Column,
+    Field,
+    Integer,
+    Real,
+    Set,
+    columns,
+    fields_from_json,
+    fields_to_json,
+)
 
 AGENT = "agent"
 """The name of a single-agent simulator's role, and of its agent."""
@@ -24,6 +34,27 @@ class Role:
             raise InputError("an agent needs at least one observed field and one action field")
         if any(isinstance(each, Set) for each in self.action.values()):
             raise InputError("an action cannot be a Set; use an array of fixed length")
+        for name, measured in self.loops.items():
+            if isinstance(measured.setpoint, str):
+                self._check_setpoint(name, measured.setpoint, measured.shape)
+
+    @cached_property
+    def loops(self) -> Mapping[str, Real | Integer]:
+        """The observed fields that have a set point."""
+        return {
+            name: each
+            for name, each in self.observation.items()
+            if isinstance(each, Real | Integer) and each.setpoint is not None
+        }
+
+    @cached_property
+    def rate_limited(self) -> Mapping[str, Real]:
+        """The action fields that have a rate limit."""
+        return {
+            name: each
+            for name, each in self.action.items()
+            if isinstance(each, Real) and each.rate is not None
+        }
 
     @cached_property
     def columns(self) -> Mapping[str, Column]:
@@ -39,6 +70,18 @@ class Role:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(fields_from_json(data["observation"]), fields_from_json(data["action"]))
+
+    def _check_setpoint(self, name: str, setpoint: str, shape: tuple[int, ...]) -> None:
+        others = {other: each for other, each in self.columns.items() if other != name}
+        try:
+            given = Reference.parse(setpoint, others).field(others, "observed field").shape
+        except InputError as error:
+            raise InputError(f"the set point of {name!r}: {error}") from None
+        if given not in ((), shape):
+            raise InputError(
+                f"the set point of {name!r} must be one number or have its shape {shape}, but"
+                f" {setpoint!r} has shape {given}; name one entry, as in '{setpoint}[0]'"
+            )
 
 
 @dataclass(frozen=True)
@@ -66,6 +109,13 @@ class Spec:
     training: Mapping[str, Any] = field(default_factory=dict)
     """The author's defaults for `train`'s settings. Under "options", the source's options that
     differ while training."""
+    sample_time: SampleTime | None = None
+    """The time between two steps. A frame's `time` is in its unit."""
+    hidden: Mapping[str, Column] = field(default_factory=dict)
+    """States and disturbances that are not observed. Each row has them in its `hints`."""
+    uncertain: Mapping[str, Column] = field(default_factory=dict)
+    """Parameters drawn for each episode. They are in `start`, and in each row's `hints`."""
+    limits: Mapping[str, Limit] = field(default_factory=dict)
 
     @classmethod
     def single(
@@ -78,7 +128,18 @@ class Spec:
     def agent_count(self) -> int | None:
         return None if self.agents is None else sum(map(len, self.agents.values()))
 
+    @property
+    def dt(self) -> float:
+        """The length of a step: the sample time, or else 1."""
+        return self.sample_time.value if self.sample_time else 1.0
+
     def to_json(self) -> dict[str, Any]:
+        optional = {
+            "sample_time": self.sample_time and asdict(self.sample_time),
+            "hidden": fields_to_json(self.hidden),
+            "uncertain": fields_to_json(self.uncertain),
+            "limits": [{"name": name, **each.to_json()} for name, each in self.limits.items()],
+        }
         return {
             "name": self.name,
             "roles": {name: role.to_json() for name, role in self.roles.items()},
@@ -91,6 +152,7 @@ class Spec:
             "horizon": self.horizon,
             "batch": self.batch,
             "training": dict(self.training),
+            **{key: value for key, value in optional.items() if value},
         }
 
     @classmethod
@@ -108,4 +170,8 @@ class Spec:
             horizon=data["horizon"],
             batch=data["batch"],
             training=data["training"],
+            sample_time=SampleTime(**data["sample_time"]) if "sample_time" in data else None,
+            hidden=fields_from_json(data.get("hidden", [])),
+            uncertain=fields_from_json(data.get("uncertain", [])),
+            limits={each["name"]: Limit.from_json(each) for each in data.get("limits", [])},
         )
