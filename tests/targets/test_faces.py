@@ -1,5 +1,8 @@
 """The Gymnasium, vector and Stable-Baselines3 faces."""
 
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -77,7 +80,7 @@ def test_sb3_trains_on_the_face_and_its_model_can_be_compared():
     assert simhitch.compare(Doors, model.learn(2000), episodes=5).controllers[0].mean == 10
 
 
-def test_a_flock_has_a_lane_for_each_boid_and_worlds_differ():
+def test_a_flock_has_a_sub_environment_for_each_boid_and_worlds_differ():
     envs = simhitch.to_sb3("flock", worlds=2, boids=3, horizon=2)
     PPO("MlpPolicy", envs, n_steps=4, batch_size=24, seed=0).learn(24)
     first = envs.reset()
@@ -112,3 +115,47 @@ def test_sb3s_own_ppo_pools_over_a_set():
     shuffled = np.concatenate([seen[:1], seen[7:13], seen[1:7], seen[13:]])
     actions, _ = model.learn(1).predict(np.stack([seen, shuffled]), deterministic=True)
     assert (seen != shuffled).any() and actions[0] == pytest.approx(actions[1], abs=1e-6)
+
+
+def test_sb3_gets_metrics_and_masks_with_every_reset_and_step():
+    taxi = next(name for name in gymnasium.registry if name.startswith("Taxi"))
+    ours = simhitch.to_sb3(taxi, worlds=2, metrics=["prob"], horizon=3)
+    theirs = DummyVecEnv([lambda: gymnasium.make(taxi, max_episode_steps=3)] * 2)
+
+    def check(got, due):
+        for one, other in zip(got, due, strict=True):
+            assert one["prob"] == other["prob"]
+            assert one["action_mask"].tolist() == other["action_mask"].tolist()
+
+    ours.seed(5), theirs.seed(5), ours.reset(), theirs.reset()
+    check(ours.reset_infos, theirs.reset_infos)
+    for _ in range(3):
+        actions = ours.action_masks().argmax(axis=1)
+        check(ours.step(actions)[3], theirs.step(actions)[3])
+    masks = [each["action_mask"] for each in ours.reset_infos]
+    np.testing.assert_array_equal(masks, ours.action_masks())
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("flock", {}),
+        (Parcels, {}),
+        (Thermostat, {}),
+    ],
+)
+def test_a_copy_of_a_face_runs_on_as_the_original_does(source, options, duplicate):
+    def run(env):
+        is_discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
+        for _ in range(4):
+            action = env.action_masks().argmax() if is_discrete else env.action_space.high / 50
+            observation, *rest = env.step(action)
+            yield observation.tolist(), str(rest), env.action_masks().tolist()
+
+    env = simhitch.to_gymnasium(source, **options)
+    env.reset(seed=0)
+    next(run(env))
+    copied = duplicate(env)
+    assert list(run(copied)) == list(run(env))
+    assert copied.reset()[0].tolist() == env.reset()[0].tolist()

@@ -75,14 +75,14 @@ def test_the_aec_face_gives_back_a_games_turns_masks_and_rewards(seed):
     assert turns(simhitch.to_aec(TIC_TAC_TOE, normalize=False)) == turns(tictactoe_v3.env())
 
 
-def test_both_faces_and_the_lanes_run_the_same_episodes():
+def test_both_faces_and_the_vector_face_run_the_same_episodes():
     options = {"boids": 3, "horizon": 3}
     faces = simhitch.to_pettingzoo("flock", **options), simhitch.to_aec("flock", **options)
-    envs, lanes = (faces[0], aec_to_parallel(faces[1])), simhitch.to_vector("flock", **options)
+    envs, vector = (faces[0], aec_to_parallel(faces[1])), simhitch.to_vector("flock", **options)
     steer = np.float32([[1, 0], [0, 1], [-1, 0.5]])
     for seed in (7, None):
-        lanes.reset(seed=seed)
-        expected = lanes.step(steer)
+        vector.reset(seed=seed)
+        expected = vector.step(steer)
         for env in envs:
             env.reset(seed=seed)
             seen, rewards, *_, infos = env.step(dict(zip(env.agents, steer, strict=True)))

@@ -9,7 +9,7 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Array, InputError
-from simhitch.targets.named_agents import NamedAgentsFace, News
+from simhitch.targets.named_agents import AgentStep, NamedAgentsFace
 
 
 class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
@@ -21,7 +21,7 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
     agent_selection: str
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
-        news = self._begin(seed, options)
+        steps = self._begin(seed, options)
         self.agents = []
         self.rewards: dict[str, float] = {}
         self._cumulative_rewards: dict[str, float] = {}
@@ -32,8 +32,8 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
         self._rewarded: list[str] = []
         if not self._simulator.spec.simultaneous:
             for name in self._roles:  # players are at the table before their first turn
-                self._admit(name)
-        self._hear({name: each._replace(reward=0.0) for name, each in news.items()})
+                self._add_agent(name)
+        self._enter({name: each._replace(reward=0.0) for name, each in steps.items()})
 
     def observe(self, agent: str) -> Array:
         if agent in self._observations:
@@ -54,7 +54,7 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
         while self._rewarded:
             self.rewards[self._rewarded.pop()] = 0.0
         if has_ended:
-            self._dismiss(agent)
+            self._remove_agent(agent)
         else:
             self._chosen[agent] = np.array(action)
             self._cumulative_rewards[agent] = 0.0
@@ -62,33 +62,33 @@ class AecFace(NamedAgentsFace, AECEnv):  # type: ignore[misc]
             self._turns.popleft()
             self.agent_selection = self._turns[0]
         elif self._chosen:
-            self._hear(self._apply(self._chosen))
+            self._enter(self._apply(self._chosen))
 
-    def _hear(self, news: dict[str, News]) -> None:
+    def _enter(self, steps: dict[str, AgentStep]) -> None:
         """Takes in a frame. Agents that have ended get their last, empty turns first."""
         if not self._deciding:
-            absent = (name for name in self.agents if name not in news)
-            news |= {name: News(self.observe(name), 0.0, TRUNCATED, {}) for name in absent}
-        for name, each in news.items():
+            absent = (name for name in self.agents if name not in steps)
+            steps |= {name: AgentStep(self.observe(name), 0.0, TRUNCATED, {}) for name in absent}
+        for name, each in steps.items():
             if name not in self.rewards:
-                self._admit(name)
+                self._add_agent(name)
             self._observations[name], self.infos[name] = each.observation, each.info
             self.rewards[name] = each.reward
             self._cumulative_rewards[name] += each.reward
             self.terminations[name] = each.status == TERMINATED
             self.truncations[name] = each.status == TRUNCATED
-        self._rewarded = list(news)
+        self._rewarded = list(steps)
         self._chosen: dict[str, Array] = {}
-        self._turns = deque(sorted(news, key=lambda name: news[name].status == DECIDING))
+        self._turns = deque(sorted(steps, key=lambda name: steps[name].status == DECIDING))
         self.agent_selection = self._turns[0]
 
-    def _admit(self, agent: str) -> None:
+    def _add_agent(self, agent: str) -> None:
         self.agents.append(agent)
         self.rewards[agent] = self._cumulative_rewards[agent] = 0.0
         self.terminations[agent] = self.truncations[agent] = False
         self.infos[agent] = {}
 
-    def _dismiss(self, agent: str) -> None:
+    def _remove_agent(self, agent: str) -> None:
         self.agents.remove(agent)
         del self.rewards[agent], self._cumulative_rewards[agent], self.infos[agent]
         del self.terminations[agent], self.truncations[agent]

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from simhitch.contract import RUNNING, TERMINATED, Array, InputError, Simulator
-from simhitch.targets.lanes import Lanes
+from simhitch.targets.spaces import render_metadata
+from simhitch.targets.sub_envs import SubEnvs
 
 _WORLD = np.zeros(1, np.int64)
 
@@ -25,53 +26,53 @@ class GymnasiumFace(gymnasium.Env[Array, Any]):
                 " to_pettingzoo, to_aec, to_vector or to_rllib, or agents='team' if it has that"
                 " option"
             )
-        self._lanes = Lanes(simulator, normalize)
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
+        self._envs = SubEnvs(simulator, normalize)
+        self.metadata = render_metadata()
         self.render_mode = render_mode
-        self.observation_space = _joint(self._lanes.view.observation_space, self._lanes.agents)
-        self.action_space = _joint(self._lanes.view.action_space, self._lanes.agents)
+        self.observation_space = _joint(self._envs.view.observation_space, self._envs.agents)
+        self.action_space = _joint(self._envs.view.action_space, self._envs.agents)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        self._lanes.seed(_WORLD, seed)
+        self._envs.seed(_WORLD, seed)
         super().reset(seed=None if seed is None else int(seed))
-        self._lanes.reset(_WORLD, options)
+        self._envs.reset(_WORLD, options)
         return self._observation(), self._info()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        lanes = self._lanes
-        lanes.step(self._by_lane(action))
-        terminated = bool((lanes.status == TERMINATED).all())
-        truncated = bool(lanes.state[0] != RUNNING) and not terminated
-        return self._observation(), float(lanes.reward.sum()), terminated, truncated, self._info()
+        envs = self._envs
+        envs.step(self._by_env(action))
+        terminated = bool((envs.status == TERMINATED).all())
+        truncated = bool(envs.state[0] != RUNNING) and not terminated
+        return self._observation(), float(envs.reward.sum()), terminated, truncated, self._info()
 
     def action_masks(self) -> Array:
         """As sb3-contrib's MaskablePPO asks for them."""
-        return self._lanes.masks().ravel()
+        return self._envs.masks().ravel()
 
     def render(self) -> Any:
-        return self._lanes.render(0) if self.render_mode else None
+        return self._envs.render(0) if self.render_mode else None
 
     def close(self) -> None:
-        self._lanes.simulator.close()
+        self._envs.simulator.close()
 
-    def _by_lane(self, action: Any) -> Any:
-        if self._lanes.agents == 1:
+    def _by_env(self, action: Any) -> Any:
+        if self._envs.agents == 1:
             return [action]
         given, due = np.shape(action), self.action_space.shape
         if given != due:
             raise InputError(f"the action has shape {given}, but must have shape {due}")
-        each = self._lanes.view.action_space.shape or ()
-        return np.reshape(action, (self._lanes.agents, *each))
+        each = self._envs.view.action_space.shape or ()
+        return np.reshape(action, (self._envs.agents, *each))
 
     def _observation(self) -> Array:
-        return self._lanes.observation.reshape(self.observation_space.shape or ()).copy()
+        return self._envs.observation.reshape(self.observation_space.shape or ()).copy()
 
     def _info(self) -> dict[str, Any]:
         return {
             name: each.ravel() if name == "action_mask" else each[0].item()
-            for name, each in self._lanes.details().items()
+            for name, each in self._envs.details().items()
         }
 
 

@@ -25,12 +25,12 @@ from simhitch.contract import (
 )
 from simhitch.encoding.checks import checked_actions
 from simhitch.randomness.seeds import MOST_EMPTY_EPISODES, SeedSeries, run_seed
-from simhitch.targets.spaces import RoleView, start_values
+from simhitch.targets.spaces import RoleView, render_metadata, start_values
 
 _WORLD = np.zeros(1, np.int64)
 
 
-class News(NamedTuple):
+class AgentStep(NamedTuple):
     """One agent's row, as PettingZoo hands it out."""
 
     observation: Array
@@ -49,9 +49,8 @@ class NamedAgentsFace:
         spec = simulator.spec
         self.metadata = {
             "name": spec.name,
-            "render_modes": ["rgb_array"],
-            "render_fps": 20,
             "is_parallelizable": spec.simultaneous,
+            **render_metadata(),
         }
         self.render_mode = render_mode
         self.agents: list[str] = []
@@ -84,7 +83,7 @@ class NamedAgentsFace:
     def close(self) -> None:
         self._simulator.close()
 
-    def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> dict[str, News]:
+    def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> dict[str, AgentStep]:
         """The episode that follows a seed gets that seed, and later ones follow from it."""
         if seed is not None:
             self._seeds.begin(_WORLD, run_seed(seed))
@@ -93,11 +92,11 @@ class NamedAgentsFace:
             self._present = {}
             frame = self._simulator.reset(_WORLD, self._seeds.take(_WORLD), start)
             if frame.state[0] == RUNNING:
-                news = self._read(frame)
-                return {name: each for name, each in news.items() if each.status == DECIDING}
+                steps = self._read(frame)
+                return {name: each for name, each in steps.items() if each.status == DECIDING}
         raise InputError(f"{self._simulator.spec.name}: episodes end before their first decision")
 
-    def _apply(self, actions: Mapping[str, Any]) -> dict[str, News]:
+    def _apply(self, actions: Mapping[str, Any]) -> dict[str, AgentStep]:
         """Steps the world with an action for each deciding agent."""
         answers = {}
         for role, (rows, names) in self._deciding.items():
@@ -137,25 +136,27 @@ class NamedAgentsFace:
             return role
         raise unknown("agent", agent, self._roles or [f"{role}_0" for role in self._views])
 
-    def _read(self, frame: Frame) -> dict[str, News]:
+    def _read(self, frame: Frame) -> dict[str, AgentStep]:
         self._deciding = {}
         if frame.state[0] == LOST:
             lost, self._present = self._present, {}
-            return {name: News(seen, 0.0, TRUNCATED, {"lost": True}) for name, seen in lost.items()}
+            return {
+                name: AgentStep(seen, 0.0, TRUNCATED, {"lost": True}) for name, seen in lost.items()
+            }
         metrics = {name: each[0].item() for name, each in frame.metrics.items()}
-        news: dict[str, News] = {}
+        steps: dict[str, AgentStep] = {}
         for role in self._views:
             if rows := frame.rows.get(role):
-                news |= self._news_of(role, rows, metrics)
+                steps |= self._steps_of(role, rows, metrics)
         for role, rows in frame.deciding().items():
             self._deciding[role] = rows, self._names_of(role, rows)
-        for name, each in news.items():
+        for name, each in steps.items():
             self._present[name] = each.observation
             if each.status != DECIDING:
                 del self._present[name]
-        return news
+        return steps
 
-    def _news_of(self, role: str, rows: Rows, metrics: Values) -> dict[str, News]:
+    def _steps_of(self, role: str, rows: Rows, metrics: Values) -> dict[str, AgentStep]:
         view = self._views[role]
         infos: list[dict[str, Any]] = [dict(metrics) for _ in range(len(rows))]
         masks = view.masks(rows)
@@ -166,8 +167,8 @@ class NamedAgentsFace:
                 # In the form that the action space's `sample` takes.
                 info["action_mask"] = mask if is_one else tuple(np.split(mask, ends))
         observations = view.observations(rows.observation)
-        news = map(News, observations, rows.reward.tolist(), rows.status.tolist(), infos)
-        return dict(zip(self._names_of(role, rows), news, strict=True))
+        steps = map(AgentStep, observations, rows.reward.tolist(), rows.status.tolist(), infos)
+        return dict(zip(self._names_of(role, rows), steps, strict=True))
 
     def _names_of(self, role: str, rows: Rows) -> list[str]:
         if self._names:

@@ -23,11 +23,11 @@ class ParallelFace(NamedAgentsFace, ParallelEnv):  # type: ignore[misc]
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Array], _Infos]:
-        news = self._begin(seed, options)
-        self.agents = list(news)
+        steps = self._begin(seed, options)
+        self.agents = list(steps)
         return (
-            {name: each.observation for name, each in news.items()},
-            {name: each.info for name, each in news.items()},
+            {name: each.observation for name, each in steps.items()},
+            {name: each.info for name, each in steps.items()},
         )
 
     def step(
@@ -35,16 +35,16 @@ class ParallelFace(NamedAgentsFace, ParallelEnv):  # type: ignore[misc]
     ) -> tuple[dict[str, Array], dict[str, float], dict[str, bool], dict[str, bool], _Infos]:
         self._require_episode()
         self._require_one_each(actions)
-        news = self._apply(actions)
-        if self._present.keys() - news.keys():
+        steps = self._apply(actions)
+        if self._present.keys() - steps.keys():
             raise _takes_turns(self._simulator)
-        self.agents = [name for name, each in news.items() if each.status == DECIDING]
+        self.agents = [name for name, each in steps.items() if each.status == DECIDING]
         return (
-            {name: each.observation for name, each in news.items()},
-            {name: each.reward for name, each in news.items()},
-            {name: each.status == TERMINATED for name, each in news.items()},
-            {name: each.status == TRUNCATED for name, each in news.items()},
-            {name: each.info for name, each in news.items()},
+            {name: each.observation for name, each in steps.items()},
+            {name: each.reward for name, each in steps.items()},
+            {name: each.status == TERMINATED for name, each in steps.items()},
+            {name: each.status == TRUNCATED for name, each in steps.items()},
+            {name: each.info for name, each in steps.items()},
         )
 
     def _require_one_each(self, actions: Any) -> None:

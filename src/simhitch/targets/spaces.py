@@ -9,6 +9,19 @@ from gymnasium import spaces
 from simhitch.contract import Array, InputError, Integer, Role, Rows, Values
 from simhitch.encoding.codec import ActionCodec, ObservationCodec, declared_scaling
 
+# An attribute of a face's observation Box. It stays with the Box in a saved model, where the bounds
+# alone cannot tell whether an unbounded field was scaled.
+NORMALIZE = "simhitch_normalize"
+
+
+def normalize_of(observation_space: object) -> bool | None:
+    """The `normalize` of the face that this space came from, or None."""
+    return getattr(observation_space, NORMALIZE, None)
+
+
+def render_metadata() -> dict[str, Any]:
+    return {"render_modes": ["rgb_array"], "render_fps": 20}
+
 
 def action_space(codec: ActionCodec) -> spaces.Space[Any]:
     if not codec.discrete:
@@ -37,6 +50,7 @@ class RoleView:
             self.observation_space = spaces.Box(0, 255, first.shape, np.uint8)
         else:
             self.observation_space = spaces.Box(*self.observation_codec.bounds(), dtype=np.float32)
+            setattr(self.observation_space, NORMALIZE, bool(normalize))
 
     def observations(self, observation: Values) -> Array:
         if self._image:

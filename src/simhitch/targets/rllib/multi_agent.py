@@ -9,7 +9,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, InputError, Simulator
 from simhitch.randomness.seeds import episode_seeds
-from simhitch.targets.named_agents import NamedAgentsFace, News
+from simhitch.targets.named_agents import AgentStep, NamedAgentsFace
 from simhitch.targets.rllib.masks import MASK
 from simhitch.targets.rllib.observations import ObservationForm
 
@@ -43,7 +43,7 @@ class MultiAgentFace(NamedAgentsFace, MultiAgentEnv):  # type: ignore[misc]
         MultiAgentEnv.__init__(self)
         self._runner = runner
         self._known: set[str] = set()  # the agents that RLlib takes to be in the episode
-        self._held_back: dict[str, News] = {}
+        self._held_back: dict[str, AgentStep] = {}
         self._any_terminated = False
 
     def get_observation_space(self, agent_id: str) -> spaces.Space[Any]:
@@ -59,10 +59,10 @@ class MultiAgentFace(NamedAgentsFace, MultiAgentEnv):  # type: ignore[misc]
         if seed is not None and self._runner:
             # RLlib seeds with `seed + runner + copy`, so runners would share most episodes.
             seed = int(episode_seeds(seed, -self._runner)[0])
-        news = self._begin(seed, options)
-        self._known, self._held_back, self._any_terminated = set(news), {}, False
-        self.agents = list(news)
-        return self._observations(news), {name: each.info for name, each in news.items()}
+        steps = self._begin(seed, options)
+        self._known, self._held_back, self._any_terminated = set(steps), {}, False
+        self.agents = list(steps)
+        return self._observations(steps), {name: each.info for name, each in steps.items()}
 
     def step(
         self, actions: Mapping[str, Any]
@@ -72,43 +72,43 @@ class MultiAgentFace(NamedAgentsFace, MultiAgentEnv):  # type: ignore[misc]
         for name in (name for _, names in self._deciding.values() for name in names):
             if name not in actions:
                 raise InputError(f"agent {name!r} must decide, but is given no action")
-        news = self._told(self._apply(actions))
-        self.agents = list({**self._present, **news})
+        steps = self._reported(self._apply(actions))
+        self.agents = list({**self._present, **steps})
         return (
-            self._observations(news),
-            {name: each.reward for name, each in news.items()},
-            *self._endings(news),
-            {name: each.info for name, each in news.items()},
+            self._observations(steps),
+            {name: each.reward for name, each in steps.items()},
+            *self._endings(steps),
+            {name: each.info for name, each in steps.items()},
         )
 
-    def _told(self, fresh: Mapping[str, News]) -> dict[str, News]:
+    def _reported(self, fresh: Mapping[str, AgentStep]) -> dict[str, AgentStep]:
         """RLlib ends an episode once all agents that it knows have ended, even if a newcomer is in
         that very step. So the last one's ending waits for a step, until the newcomer is known.
         """
-        news, self._held_back = self._held_back | dict(fresh), {}
-        ended = [name for name in news if name in self._known and news[name].status != DECIDING]
+        steps, self._held_back = self._held_back | dict(fresh), {}
+        ended = [name for name in steps if name in self._known and steps[name].status != DECIDING]
         if self._deciding and len(ended) == len(self._known):
-            self._held_back = {ended[-1]: news.pop(ended.pop())}
+            self._held_back = {ended[-1]: steps.pop(ended.pop())}
         self._known.difference_update(ended)
-        self._known.update(name for name, each in news.items() if each.status == DECIDING)
+        self._known.update(name for name, each in steps.items() if each.status == DECIDING)
         # One that ends before its first decision has no episode for RLlib to end.
-        return {name: each for name, each in news.items() if name in self._known or name in ended}
+        return {name: each for name, each in steps.items() if name in self._known or name in ended}
 
-    def _endings(self, news: Mapping[str, News]) -> tuple[ByAgent, ByAgent]:
-        terminated = {name: each.status == TERMINATED for name, each in news.items()}
-        truncated = {name: each.status == TRUNCATED for name, each in news.items()}
+    def _endings(self, steps: Mapping[str, AgentStep]) -> tuple[ByAgent, ByAgent]:
+        terminated = {name: each.status == TERMINATED for name, each in steps.items()}
+        truncated = {name: each.status == TRUNCATED for name, each in steps.items()}
         self._any_terminated |= any(terminated.values())
         over = not self._deciding
         cut_off = over and any(truncated.values())
         if cut_off and self._any_terminated:
             # Told that each has ended, RLlib would call all terminated, and bootstrap none.
-            truncated = {name: False for name in news if terminated[name]}
+            truncated = {name: False for name in steps if terminated[name]}
         return terminated | {ALL: over and not cut_off}, truncated | {ALL: cut_off}
 
-    def _observations(self, news: Mapping[str, News]) -> ByAgent:
+    def _observations(self, steps: Mapping[str, AgentStep]) -> ByAgent:
         return {
             name: self._forms[self._role(name)](
                 each.observation, np.hstack(each.info[MASK]) if MASK in each.info else None
             )
-            for name, each in news.items()
+            for name, each in steps.items()
         }

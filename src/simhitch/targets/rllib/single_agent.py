@@ -16,11 +16,11 @@ from simhitch.targets.vector import VectorFace
 class SingleAgentFace(GymnasiumFace):
     def __init__(self, simulator: Simulator, *, normalize: bool, masks: bool) -> None:
         super().__init__(simulator, normalize=normalize, render_mode="rgb_array")
-        self._form = ObservationForm(self._lanes.view, masks)
+        self._form = ObservationForm(self._envs.view, masks)
         self.observation_space = self._form.space
 
     def _observation(self) -> Any:
-        return self._form(self._lanes.observation[0].copy(), self.action_masks())
+        return self._form(self._envs.observation[0].copy(), self.action_masks())
 
 
 class BatchFace(VectorFace):
@@ -31,7 +31,7 @@ class BatchFace(VectorFace):
         super().__init__(
             simulator, normalize=normalize, render_mode="rgb_array", autoreset_mode=mode
         )
-        self._form = ObservationForm(self._lanes.view, masks)
+        self._form = ObservationForm(self._envs.view, masks)
         self.single_observation_space = self._form.space
         self.observation_space = batch_space(self._form.space, self.num_envs)
 

@@ -27,14 +27,15 @@ from simhitch.targets.spaces import RoleView, start_values
 _INSTEAD = "use to_pettingzoo, to_aec or to_rllib, or train it with simhitch.train"
 
 
-class Lanes:
-    """One lane for each agent of each world, in that order.
+class SubEnvs:
+    """One sub-environment for each agent of each world, in that order.
 
-    The arrays hold each lane's latest row. A call writes only to the lanes of its own worlds. A
-    lost episode shows as a truncation that repeats the last observation and earns nothing.
+    The arrays hold the latest row of each. A call writes only to those of its own worlds. A lost
+    episode shows as a truncation that repeats the last observation and earns nothing.
+    `max_steps` truncates an episode as Gymnasium's `TimeLimit` does.
     """
 
-    def __init__(self, simulator: Simulator, normalize: bool) -> None:
+    def __init__(self, simulator: Simulator, normalize: bool, max_steps: int | None = None) -> None:
         self.simulator = simulator
         self.agents = _agents_in_step(simulator.spec)
         self.count = simulator.worlds * self.agents
@@ -49,7 +50,9 @@ class Lanes:
         self._metric_fields = simulator.spec.metrics
         self._metrics = np.zeros((simulator.worlds, len(self._metric_fields)))
         self._masks = np.ones((self.count, self.view.action_codec.width), bool)
-        self._allowed: dict[str, Array] = {}  # the parts of `_masks` that have ever been given
+        self._masked: set[str] = set()  # the actions that have ever had a mask
+        self._max_steps = max_steps
+        self._steps = np.zeros(simulator.worlds, np.int64)
         self._world, self._agent = np.divmod(np.arange(self.count), self.agents)
         self._seeds = SeedSeries(simulator.worlds)
 
@@ -66,19 +69,21 @@ class Lanes:
 
     def reset(self, worlds: Array, options: Mapping[str, Any] | None = None) -> None:
         start = self._start(options) if options else {}
-        lanes = self.of(worlds)
+        envs = self.of(worlds)
+        self._steps[worlds] = 0
         for _ in range(MOST_EMPTY_EPISODES):
             frame = self.simulator.reset(worlds, self._seeds.take(worlds), take(start, worlds))
             self._enter(frame)
             worlds = worlds[frame.state.nonzero()]
             if not len(worlds):
-                self.reward[lanes] = 0
+                self.reward[envs] = 0
                 return
         raise InputError(f"{self.simulator.spec.name}: episodes end before their first decision")
 
     def step(self, actions: Any) -> None:
-        """`actions` has an entry for every lane."""
+        """`actions` has an entry for every sub-environment."""
         self._enter(self.simulator.step(self._answers(actions, slice(None))))
+        self._count_step(slice(None))
 
     def step_or_reset(self, actions: Any) -> None:
         """Resets the worlds that have ended, and steps the others."""
@@ -86,32 +91,34 @@ class Lanes:
         if not len(over):
             self.step(actions)
         elif len(over) < len(self.state):
-            answers = self._answers(actions, self.of((self.state == RUNNING).nonzero()[0]))
+            (running,) = (self.state == RUNNING).nonzero()
+            answers = self._answers(actions, self.of(running))
             for frame in self.simulator.step_and_reset(answers, over, self._seeds.take(over)):
                 self._enter(frame)
-            self.reward[self.of(over)] = 0
+            self.reward[self.of(over)], self._steps[over] = 0, 0
+            self._count_step(running)
             over = over[self.state[over].nonzero()]
         if len(over):
             self.reset(over)
 
     def of(self, worlds: Array) -> Array | slice:
-        """The lanes of these worlds."""
+        """The sub-environments of these worlds."""
         if len(worlds) == self.simulator.worlds:
             return slice(None)
         if self.agents == 1:
             return worlds
-        lanes: Array = (worlds[:, None] * self.agents + np.arange(self.agents)).ravel()
-        return lanes
+        envs: Array = (worlds[:, None] * self.agents + np.arange(self.agents)).ravel()
+        return envs
 
     def masks(self) -> Array:
-        """For each lane, whether each alternative is allowed."""
+        """For each sub-environment, whether each alternative is allowed."""
         return self._masks.copy()
 
     def details(self) -> dict[str, Array]:
-        """What belongs in `info`, with an entry for each lane."""
+        """What belongs in `info`, with an entry for each sub-environment."""
         metrics = self._metrics.repeat(self.agents, 0) if self.agents > 1 else self._metrics.copy()
         details = dict(zip(self._metric_fields, metrics.T, strict=False))
-        if self._allowed:
+        if self._masked:
             details["action_mask"] = self._masks.view(np.int8).copy()
         if has_losses(self.state):
             details["lost"] = self.state[self._world] == LOST
@@ -123,9 +130,11 @@ class Lanes:
             raise InputError(f"{self.simulator.spec.name} draws no images")
         return image
 
-    def _answers(self, actions: Any, lanes: Array | slice) -> dict[str, Actions]:
-        values = take(self.view.actions(actions, self.count, self._allowed), lanes)
-        return {self._role: Actions(self._world[lanes], self._agent[lanes], values)}
+    def _answers(self, actions: Any, envs: Array | slice) -> dict[str, Actions]:
+        spans = self.view.action_codec.spans
+        allowed = {name: self._masks[:, spans[name]] for name in self._masked}
+        values = take(self.view.actions(actions, self.count, allowed), envs)
+        return {self._role: Actions(self._world[envs], self._agent[envs], values)}
 
     def _start(self, options: Mapping[str, Any] | None) -> dict[str, Array]:
         """A start field has one value for all worlds, or a value for each."""
@@ -151,19 +160,23 @@ class Lanes:
             self.reward[lost], self.status[lost] = 0, TRUNCATED
         if not len(present):
             return
-        rows, lanes = frame.rows.get(self._role), self.of(present)
+        rows, envs = frame.rows.get(self._role), self.of(present)
         if rows is None or len(rows) != len(present) * self.agents or self._some_left(frame):
             raise InputError(
                 f"{self.simulator.spec.name}: its agents do not all act from an episode's start"
-                f" to its end, so they cannot have a lane each; {_INSTEAD}"
+                f" to its end, so they cannot be sub-environments; {_INSTEAD}"
             )
-        self.observation[lanes] = self.view.observations(rows.observation)
-        self.reward[lanes], self.status[lanes] = rows.reward, rows.status
-        for name in rows.allowed:
-            if name not in self._allowed:
-                self._allowed[name] = self._masks[:, self.view.action_codec.spans[name]]
-        for name, mask in self._allowed.items():
-            mask[lanes] = rows.allowed.get(name, True)
+        self.observation[envs] = self.view.observations(rows.observation)
+        self.reward[envs], self.status[envs] = rows.reward, rows.status
+        self._masked.update(rows.allowed)
+        for name in self._masked:
+            self._masks[envs, self.view.action_codec.spans[name]] = rows.allowed.get(name, True)
+
+    def _count_step(self, worlds: Array | slice) -> None:
+        if self._max_steps is not None:
+            self._steps[worlds] += 1
+            (due,) = ((self._steps >= self._max_steps) & (self.state == RUNNING)).nonzero()
+            self.state[due], self.status[self.of(due)] = ENDED, TRUNCATED
 
     def _some_left(self, frame: Frame) -> bool:
         rows = frame.rows[self._role]
@@ -174,12 +187,11 @@ def _agents_in_step(spec: Spec) -> int:
     if spec.agent_count != 1 and (spec.agent_count is None or not spec.simultaneous):
         team = ", or agents='team' if it has that option" if spec.agents is None else ""
         raise InputError(
-            f"{spec.name}: its agents do not act all at once, so they cannot have a lane each;"
-            f" {_INSTEAD}{team}"
+            f"{spec.name}: its agents do not act all at once, so they cannot be"
+            f" sub-environments; {_INSTEAD}{team}"
         )
     if len(spec.roles) > 1:
         raise InputError(
-            f"{spec.name}: its roles ({', '.join(spec.roles)}) cannot share one policy's lanes;"
-            f" {_INSTEAD}"
+            f"{spec.name}: its roles ({', '.join(spec.roles)}) cannot share one policy; {_INSTEAD}"
         )
     return spec.agent_count or 1
