@@ -1,6 +1,5 @@
 """The one place where a controller's name becomes a controller."""
 
-import ast
 import copy
 import inspect
 import os
@@ -9,11 +8,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from simhitch.contract import Controller, InputError, Rows, Simulator, Values, unknown
-from simhitch.controllers.basic import FunctionController, RandomController
-from simhitch.loading.user_code import check_options, load_object, option_names, split_name
+from simhitch.contract import Controller, InputError, SimhitchError, Simulator, unknown
+from simhitch.controllers.basic import (
+    CopyingController,
+    FlatController,
+    FunctionController,
+    RandomController,
+)
+from simhitch.controllers.call import ControllerCall
+from simhitch.controllers.sb3 import Sb3Controller, is_sb3_model
+from simhitch.loading.user_code import (
+    check_options,
+    describe,
+    load_object,
+    option_names,
+    split_name,
+)
 from simhitch.policy import Policy, load_policy
-from simhitch.targets.spaces import RoleView
+from simhitch.targets.spaces import RoleView, normalize_of
+
+__all__ = ["FlatController", "baselines", "make_controller"]
 
 
 def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
@@ -21,22 +35,24 @@ def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
 
 
 def make_controller(controller: Any, simulator: Simulator) -> Controller:
-    """From a baseline's name, as in `pid` or `mpc(horizon=10)`, a policy file, `file.py:name`, a
-    `Policy`, a `Controller`, a function of one observation, or an object with `predict`.
+    """From a baseline's name, a policy file, `file.py:name`, a `Policy`, a `Controller`, a function
+    of one observation, or an object with `predict`. A name may have arguments, as a
+    `ControllerCall` reads them.
 
     A class is made anew, and an object with `reset` is copied and reset, for each agent of each
     episode. Anything else is shared, so it must keep no memory.
     """
     if isinstance(controller, str | os.PathLike):
-        controller = _find(os.fspath(controller), simulator)
-    if inspect.isclass(controller):
-        if issubclass(controller, Controller):
-            return controller()
-        return FunctionController(simulator, lambda: _function(_reset(controller())))
+        return _from_name(os.fspath(controller), simulator)
+    made = controller.func if isinstance(controller, partial) else controller
+    if inspect.isclass(made):
+        return _from_class(made, controller, simulator)
     if isinstance(controller, Controller):
-        return controller
+        return CopyingController(controller)
     if isinstance(controller, Policy):
         return controller.controller(simulator.spec)
+    if is_sb3_model(controller):
+        return Sb3Controller(controller, simulator)
     function = _function(controller)
     if views := _face_views(controller, simulator):
         return FlatController(function, views)
@@ -45,29 +61,51 @@ def make_controller(controller: Any, simulator: Simulator) -> Controller:
     return FunctionController(simulator, lambda: function)
 
 
-def _find(name: str, simulator: Simulator) -> Any:
-    makers = baselines(simulator)
-    baseline, bracket, arguments = name.partition("(")
-    if baseline in makers:
-        options = _keywords(name, bracket + arguments)
-        check_options(makers[baseline], options)
-        return makers[baseline](**options)
-    path = Path(name)
-    if path.suffix != ".py" and (path.exists() or path.suffix in (".safetensors", ".zip")):
-        return load_policy(path)
-    if split_name(name)[0]:
-        return load_object(name)
-    raise unknown("controller", name, makers)
+def _from_name(text: str, simulator: Simulator) -> Controller:
+    makers, suffix = baselines(simulator), Path(text).suffix
+    is_file = suffix != ".py" and (os.path.exists(text) or suffix in (".safetensors", ".zip"))
+    if is_file and text not in makers:
+        return load_policy(text).controller(simulator.spec)
+    call = ControllerCall.parse(text)
+    if call.name in makers:
+        _check_arguments(call, makers[call.name])
+        return make_controller(_built(partial(makers[call.name], **call.arguments)), simulator)
+    if not split_name(call.name)[0]:
+        raise unknown("controller", call.name, makers)
+    found = load_object(call.name)
+    if inspect.isclass(found):
+        _check_arguments(call, found)
+        return _from_class(found, lambda: found(**copy.deepcopy(call.arguments)), simulator)
+    if not call.arguments:
+        return make_controller(found, simulator)
+    if not callable(found) or hasattr(found, "predict") or hasattr(found, "reset"):
+        raise InputError(f"{call.name} is made already, so it takes no arguments; name its class")
+    _check_arguments(call, found, "the observation")
+    return FunctionController(simulator, lambda: partial(found, **copy.deepcopy(call.arguments)))
 
 
-def _keywords(name: str, arguments: str) -> dict[str, Any]:
+def _check_arguments(call: ControllerCall, function: Callable[..., Any], *first: Any) -> None:
     try:
-        call = ast.parse("_" + (arguments or "()"), mode="eval").body
-        if isinstance(call, ast.Call) and not call.args:
-            return {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-    except (SyntaxError, ValueError):
-        pass
-    raise InputError(f"cannot read the options of {name!r}; write them as in mpc(horizon=10)")
+        check_options(function, call.arguments)
+        inspect.signature(function).bind(*first, **call.arguments)
+    except (InputError, TypeError) as error:
+        hint = ". A function's first argument is the observation" if first else ""
+        raise InputError(f"{call}: {error}{hint * isinstance(error, TypeError)}") from None
+
+
+def _from_class(kind: type, make: Callable[[], Any], simulator: Simulator) -> Controller:
+    if issubclass(kind, Controller):
+        return CopyingController(_built(make))
+    return FunctionController(simulator, lambda: _function(_reset(make())))
+
+
+def _built(make: Callable[[], Controller]) -> Controller:
+    try:
+        return make()
+    except SimhitchError:
+        raise
+    except Exception as error:
+        raise InputError(f"making the controller raised {describe(error)}") from error
 
 
 def _reset(controller: Any) -> Any:
@@ -90,24 +128,9 @@ def _function(controller: Any) -> Callable[..., Any]:
 def _face_views(model: Any, simulator: Simulator) -> Mapping[str, RoleView] | None:
     """A model that was trained on one of our faces must be shown what that face showed it."""
     spaces = getattr(model, "observation_space", None), getattr(model, "action_space", None)
-    for normalize in (True, False):
+    known = normalize_of(spaces[0])
+    for normalize in (True, False) if known is None else (known,):
         views = {name: RoleView(role, normalize) for name, role in simulator.spec.roles.items()}
         if all((view.observation_space, view.action_space) == spaces for view in views.values()):
             return views
     return None
-
-
-class FlatController(Controller):
-    """A model that takes whole batches of a face's flat observations."""
-
-    def __init__(self, predict: Callable[..., Any], views: Mapping[str, RoleView]) -> None:
-        self._predict = predict
-        self._takes_masks = "action_masks" in option_names(predict)
-        self._views = views
-
-    def act(self, role: str, rows: Rows) -> Values:
-        view = self._views[role]
-        masks = {"action_masks": view.masks(rows)} if self._takes_masks else {}
-        answer = self._predict(view.observations(rows.observation), **masks)
-        actions = answer[0] if isinstance(answer, tuple) else answer
-        return view.actions(actions, len(rows), rows.allowed)
