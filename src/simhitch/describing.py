@@ -13,6 +13,7 @@ from simhitch.datasets import is_dataset, load_dataset
 from simhitch.execution.resolve import make
 from simhitch.policy import load_policy
 from simhitch.policy.file import FILE_NAME as POLICY
+from simhitch.sources.source import Source
 from simhitch.terminal import Sheet, sheet_text
 
 _HEADINGS = ("kind", "shape", "range", "unit")
@@ -49,7 +50,7 @@ class Description:
         return "\n\n".join(parts)
 
 
-def describe(what: str, options: Mapping[str, Any]) -> Description:
+def describe(what: str, options: Mapping[str, Any] | None = None) -> Description:
     path = Path(what)
     if is_dataset(path):
         dataset = load_dataset(path)
@@ -58,7 +59,7 @@ def describe(what: str, options: Mapping[str, Any]) -> Description:
         policy = load_policy(path)
         roles = {name: each.role for name, each in policy.roles.items()}
         return Description("policy", policy.about, roles)
-    with make(what, **options) as simulator:
+    with make(Source(what, options or {})) as simulator:
         spec = simulator.spec
         facts = _facts(spec) | {"baselines": ", ".join(baselines(simulator))}
     return Description("source", facts, spec.roles, spec.start, spec.metrics)

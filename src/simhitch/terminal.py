@@ -1,11 +1,14 @@
-"""Tables of text for the terminal."""
+"""Tables of text, and progress bars, for the terminal."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Literal, NamedTuple
 
 from rich import box
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -25,3 +28,14 @@ def sheet_text(sheet: Sheet, justify: Literal["left", "right"] = "right") -> str
     text = io.StringIO()
     Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+@contextmanager
+def progress_bar(title: str, episodes: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that counts finished episodes. The bar shows in a terminal only."""
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
+        yield partial(progress.advance, progress.add_task(title, total=episodes))

@@ -5,12 +5,13 @@ from typing import Any
 
 from simhitch.checking import watchdog
 from simhitch.checking.findings import Finding, Report, counted
-from simhitch.checking.job import Job
+from simhitch.checking.request import Request
 from simhitch.contract import InputError, unknown
-from simhitch.execution.resolve import is_python_source
 from simhitch.loading.user_code import check_seconds
 from simhitch.processes.children import dumps
 from simhitch.sims import BUILT_INS
+from simhitch.sources.registry import feature
+from simhitch.sources.source import Source
 
 __all__ = ["Finding", "Report", "check", "check_before_training"]
 
@@ -28,52 +29,54 @@ def check(
     library: str | None = None,
     budget: float = 20.0,
     timeout: float | None = None,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Report:
     """Examines a source as it is, before any adapter, in a process of its own.
 
     `library` ("sb3" or "rllib") adds that library's limits. Playing takes at most `budget` seconds,
-    and a call that takes more than `timeout` seconds is a hang. Other keywords are the source's
-    options. In a test, write `check(MyEnv).assert_ok()`.
+    and a call that takes more than `timeout` seconds is a hang. `options`, and any other keyword,
+    are the source's options. In a test, write `check(MyEnv).assert_ok()`.
     """
     if library not in (None, *_LIBRARIES):
         raise unknown("library", library, _LIBRARIES)
+    source = Source.of(source, options, keywords)
     limit = _usual_timeout(source) if timeout is None else check_seconds("timeout", timeout)
-    job = Job(source, options, check_seconds("budget", budget), limit, library)
-    if reason := _unsendable(job):
-        return watchdog.in_this_process(job, reason)
-    return watchdog.in_child(job)
+    request = Request(source, check_seconds("budget", budget), limit, library)
+    if reason := _unsendable(request):
+        return watchdog.in_this_process(request, reason)
+    return watchdog.in_child(request)
 
 
 def check_before_training(
-    source: Any, options: Mapping[str, Any], *, supervised: bool = False
+    source: Any, options: Mapping[str, Any] | None = None, *, supervised: bool = False
 ) -> None:
     """Raises `InputError` on an error that would corrupt training and that no adapter mends.
 
     When `supervised`, what costs a worker no more than an episode is let through.
     """
+    source = Source.of(source, None, options)
     timeout = _SUPERVISED_TIMEOUT if supervised else _usual_timeout(source)
-    job = Job(source, options, _TRAINING_BUDGET, timeout, for_training=True)
-    if (isinstance(source, str) and source in BUILT_INS) or _unsendable(job):
+    request = Request(source, _TRAINING_BUDGET, timeout, for_training=True)
+    if (isinstance(source.origin, str) and source.origin in BUILT_INS) or _unsendable(request):
         return
     survived = _SURVIVED_BY_WORKERS if supervised else ()
-    errors = watchdog.in_child(job).errors
+    errors = watchdog.in_child(request).errors
     if harmful := [each for each in errors if not each.mended and each.kind not in survived]:
         kinds = ", ".join(dict.fromkeys(each.kind for each in harmful))
-        head = (
-            f"{job.name} has {counted(len(harmful), 'fault')} that would spoil training ({kinds})"
-        )
+        faults = counted(len(harmful), "fault")
+        head = f"{source.name} has {faults} that would spoil training ({kinds})"
         advice = "--no-check (check=False in Python) trains regardless"
         raise InputError("\n\n".join([f"{head}; {advice}", *map(str, harmful)]))
 
 
-def _usual_timeout(source: Any) -> float:
-    return _TIMEOUT if is_python_source(source) else _OUTSIDE_TIMEOUT
+def _usual_timeout(source: Source) -> float:
+    return _OUTSIDE_TIMEOUT if feature(source.origin, "OPAQUE") else _TIMEOUT
 
 
-def _unsendable(job: Job) -> str | None:
+def _unsendable(request: Request) -> str | None:
     try:
-        dumps(job)
+        dumps(request)
     except InputError as error:
         return f"the source {error}"
     return None

@@ -1,6 +1,7 @@
 """The contract's rules as a test that any source can be put through."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,20 @@ from simhitch.execution.resolve import make
 _SEEDS = (11, 12, 13)
 
 
-def assert_conforms(source: Any, *, steps: int = 300, worlds: int = 3, **options: Any) -> None:
+def assert_conforms(
+    source: Any,
+    *,
+    steps: int = 300,
+    worlds: int = 3,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> None:
     """Raises AssertionError, naming the rule, unless a source keeps the contract.
 
     Episodes run under random actions for at most `steps` steps. Each is then run again, alone and
     in a world that has been used, and must come out the same.
     """
-    with make(source, worlds=worlds, **options) as simulator:
+    with make(source, worlds=worlds, options=options, **keywords) as simulator:
         spec = simulator.spec
         _require(Spec.from_json(spec.to_json()).roles == spec.roles, "a spec survives JSON")
         together = _histories(simulator, dict(zip(range(worlds), _SEEDS, strict=False)), steps)

@@ -1,18 +1,23 @@
 """Turns a source into instances, each with the driver of its API."""
 
 import copy
-import inspect
-from collections.abc import Mapping
-from typing import Any
 
 from simhitch.checking.drivers.agents import AecDriver, ParallelDriver, RllibDriver
 from simhitch.checking.drivers.base import Driver, Habits, SingleDriver
 from simhitch.checking.drivers.contract import ContractDriver
 from simhitch.contract import Simulator
-from simhitch.execution.adapt import adapt, adapter_for
-from simhitch.execution.resolve import can_copy, is_python_source, locate, open_source, raw_factory
-from simhitch.loading.user_code import check_count, unescaped
-from simhitch.stepping.worlds import Worlds
+from simhitch.loading.user_code import check_count
+from simhitch.sources import registry
+from simhitch.sources.opening import (
+    adapt,
+    can_copy,
+    env_factory,
+    is_built,
+    makes_batches,
+    open_source,
+)
+from simhitch.sources.source import Source
+from simhitch.stepping.worlds import World, Worlds
 
 _DRIVERS: dict[str, type[Driver]] = {
     "GymWorld": SingleDriver,
@@ -23,37 +28,35 @@ _DRIVERS: dict[str, type[Driver]] = {
 
 
 class Subject:
-    def __init__(self, source: Any, options: Mapping[str, Any]) -> None:
-        self.source, self.options = source, options
+    def __init__(self, source: Source, _: None = None) -> None:
+        self.source = source
         self.habits = Habits()
         self.horizon: int | None = None
         """The time limit that an option adds."""
-        self.outside = not is_python_source(source)
+        self.outside = bool(registry.feature(source.origin, "OPAQUE"))
         """Whether it may run in another program, which two instances would have to share."""
-        self.target = None if self.outside else locate(source)
-        self.is_simulator = isinstance(self.target, Simulator) or (
-            inspect.isclass(self.target) and issubclass(self.target, Simulator)
-        )
+        self.target = None if self.outside else registry.locate(source.origin, source.options)
+        self.is_simulator = isinstance(self.target, Simulator) or makes_batches(self.target)
         self.is_unique = False
         """Whether it is an instance that cannot be copied."""
         if not (self.outside or self.is_simulator):
-            self._make, self._adapter_options = raw_factory(self.target, unescaped(options))
+            self._make, self._adapter_options = env_factory(self.target, source.options)
             if (horizon := self._adapter_options.get("horizon")) is not None:
                 self.horizon = check_count("horizon", horizon)
-        is_factory = callable(self.target) and not hasattr(self.target, "step")
-        if not (self.outside or is_factory or inspect.isclass(self.target)):
+        if not self.outside and is_built(self.target):
             self._keep_pristine()
 
     def open(self) -> Driver:
         if self.outside or self.is_simulator:
-            simulator = open_source(self.source, 1, self.options)
+            simulator = open_source(self.source, 1)
             return ContractDriver(simulator, simulator if self.is_simulator else None, self.habits)
         raw, options = self._make(), self._adapter_options
-        # An environment that needs decoding is judged by what comes out of that.
-        adapter = "" if "protobuf" in options else adapter_for(raw, options.get("agents")).__name__
-        if adapter in _DRIVERS:
-            return _DRIVERS[adapter](raw, self.habits)
-        return ContractDriver(Worlds([adapt(raw, options)]), raw, self.habits)
+        adapter = None if isinstance(raw, World) else registry.load(raw, options)
+        if driver := _DRIVERS.get(getattr(getattr(adapter, "func", None), "__name__", "")):
+            return driver(raw, self.habits)
+        adapted = adapt(raw, options)
+        simulator = adapted if isinstance(adapted, Simulator) else Worlds([adapted])
+        return ContractDriver(simulator, raw, self.habits)
 
     def _keep_pristine(self) -> None:
         """An instance is never played itself, if copies of it can be."""

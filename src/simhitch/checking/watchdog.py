@@ -1,9 +1,7 @@
 """Runs the examination in a child process, and turns that process's death into a finding."""
 
 import dataclasses
-import mmap
 import subprocess
-import tempfile
 import time
 from functools import partial
 from multiprocessing.connection import Connection
@@ -12,24 +10,24 @@ from simhitch.checking.episodes import Failure
 from simhitch.checking.examination import Progress, examine, identity
 from simhitch.checking.findings import Finding, Report
 from simhitch.checking.guard import PULSE_SIZE, Call, Pulse, overdue
-from simhitch.checking.job import Job
+from simhitch.checking.request import Request
 from simhitch.checking.rule import all_rules
 from simhitch.checking.rules.failures import failure_finding
 from simhitch.checking.sites import innermost_of_dump
 from simhitch.contract import InputError, SimhitchError
 from simhitch.processes.children import Child, ChildDiedError
+from simhitch.processes.memory import mapped, nameless_file
 
 _ATTEMPTS = 4
-_GLANCE = 0.2
 _PATIENCE = 2.0  # for the child to interrupt a hang by itself
 _SHORTEST_BUDGET = 1.0
 
 
-def in_child(job: Job) -> Report:
+def in_child(request: Request) -> Report:
     """After a death, a new child starts over and stops short of the call that killed the last."""
     found: list[Finding] = []
     for _ in range(_ATTEMPTS):
-        progress, death, seconds = _attempt(job)
+        progress, death, seconds = _attempt(request)
         report = progress.report
         if death is None:
             break
@@ -38,12 +36,14 @@ def in_child(job: Job) -> Report:
         if not call.doubtful:
             replay = {"seed": call.seed, "step": call.step, "policy": call.policy}
             found.append(failure_finding(failure, **replay if call.policy else {}))
-        job = dataclasses.replace(
-            job,
-            budget=max(job.budget - seconds, _SHORTEST_BUDGET),
-            timeout=min(job.timeout, _PATIENCE) if failure.hung else job.timeout,
-            fatal=job.fatal if progress.experiment else (*job.fatal, call),
-            skipped=(*job.skipped, progress.experiment) if progress.experiment else job.skipped,
+        request = dataclasses.replace(
+            request,
+            budget=max(request.budget - seconds, _SHORTEST_BUDGET),
+            timeout=min(request.timeout, _PATIENCE) if failure.hung else request.timeout,
+            fatal=request.fatal if progress.experiment else (*request.fatal, call),
+            skipped=(*request.skipped, progress.experiment)
+            if progress.experiment
+            else request.skipped,
         )
     else:
         rest = {"the other experiments": f"the process ended {_ATTEMPTS} times"}
@@ -51,51 +51,46 @@ def in_child(job: Job) -> Report:
     return _settled(report, found)
 
 
-def in_this_process(job: Job, reason: str) -> Report:
-    report = examine(job, bytearray(PULSE_SIZE), lambda progress: None)
+def in_this_process(request: Request, reason: str) -> Report:
+    report = examine(request, bytearray(PULSE_SIZE), lambda progress: None)
     not_tried = {"a separate process": reason, **report.not_tried}
     return _settled(dataclasses.replace(report, not_tried=not_tried), [])
 
 
-def _attempt(job: Job) -> tuple[Progress, tuple[Call, Failure] | None, float]:
+def _attempt(request: Request) -> tuple[Progress, tuple[Call, Failure] | None, float]:
     """How far one child got, what killed it if anything did, and how much budget it spent."""
-    with tempfile.TemporaryFile() as file:
-        file.truncate(PULSE_SIZE)
-        with (
-            mmap.mmap(file.fileno(), PULSE_SIZE) as memory,
-            Child(partial(_serve, job), output=subprocess.DEVNULL, files=[file]) as child,
-        ):
-            progress, began = None, time.monotonic()
+    with (
+        nameless_file() as file,
+        mapped(file.fileno(), PULSE_SIZE) as memory,
+        Child(partial(_serve, request), output=subprocess.DEVNULL, files=[file]) as child,
+    ):
+        progress, began = None, time.monotonic()
+        try:
             while True:
-                try:
-                    message = child.receive(_GLANCE)
-                except TimeoutError:
-                    pulse = Pulse.read(memory)
-                    if time.time() < pulse.due + _PATIENCE:
-                        continue
-                    cause, hung, waited = overdue(pulse.limit), True, pulse.limit + _PATIENCE
-                    break
-                except ChildDiedError as death:
-                    cause, hung, waited = f"ended the process, which {death}", False, 0.0
-                    break
+                message = child.receive(lambda: Pulse.read(memory).due + _PATIENCE - time.time())
                 if isinstance(message, SimhitchError):
                     raise message
                 if isinstance(message, Report):
                     return Progress(message, None), None, 0
                 began = began if progress else time.monotonic()
                 progress = message
-            call, site = Pulse.read(memory).call, innermost_of_dump(child.stack())
-            child.close(grace=0)
+        except TimeoutError:
+            limit = Pulse.read(memory).limit
+            cause, hung, waited = overdue(limit), True, limit + _PATIENCE
+        except ChildDiedError as death:
+            cause, hung, waited = f"ended the process, which {death}", False, 0.0
+        call, site = Pulse.read(memory).call, innermost_of_dump(child.stack())
+        child.close(grace=0)
     if progress is None:
         place = f" ({site.file}, line {site.line})" if site else ""
-        raise InputError(f"cannot {call.method or 'load'} {job.name}: it {cause}{place}")
+        raise InputError(f"cannot {call.method or 'load'} {request.name}: it {cause}{place}")
     failure = Failure(call.method, cause, hung, site)
     return progress, (call, failure), time.monotonic() - began - waited
 
 
-def _serve(job: Job, connection: Connection, descriptor: int) -> None:
+def _serve(request: Request, connection: Connection, descriptor: int) -> None:
     try:
-        connection.send(examine(job, mmap.mmap(descriptor, PULSE_SIZE), connection.send))
+        connection.send(examine(request, mapped(descriptor, PULSE_SIZE), connection.send))
     except SimhitchError as error:
         connection.send(InputError(str(error)))
 

@@ -5,12 +5,14 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from simhitch.contract import InputError
-from simhitch.loading.user_code import escaped
+
+if TYPE_CHECKING:
+    from simhitch.sources import source
 
 Source = Annotated[
     str,
@@ -44,9 +46,18 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier ou
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
+def source_of(name: str | None, pairs: Sequence[str] | None) -> "source.Source":
+    """With what `--set` gave. That is the source's, even if the command has such an option."""
+    from simhitch.sources.source import Source
+
+    return Source.of(name, None, parse_pairs(pairs))
+
+
 def source_options(pairs: Sequence[str] | None) -> dict[str, Any]:
-    """What `--set` gave. It is the source's, even if the command has an option of that name."""
-    return escaped(parse_pairs(pairs))
+    """As keywords. Use `source_of`."""
+    from simhitch.sources.source import _UNDERSCORED
+
+    return {k + "_" * (f"{k}_" in _UNDERSCORED): v for k, v in parse_pairs(pairs).items()}
 
 
 def parse_pairs(pairs: Sequence[str] | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,12 +27,16 @@ from simhitch.contract import (
     join,
 )
 from simhitch.controllers.resolve import make_controller
-from simhitch.execution.jobs import Job, episode_columns, progress_bar, slices
+from simhitch.execution.resolve import open_simulator
+from simhitch.execution.runtime import Runtime
 from simhitch.files.atomic import PathLike, check_unused, replacing
 from simhitch.files.strict_json import name_of
 from simhitch.randomness.seeds import episode_seeds
+from simhitch.sources.source import Source
+from simhitch.stepping.episodes import episode_columns, slices
 from simhitch.stepping.rollout import Ended, Plan, play
 from simhitch.stepping.starts import make_plan, most_episodes
+from simhitch.terminal import progress_bar
 
 DEFAULT_EPISODES = 50
 _CLUSTER_SLICES = 16  # for each controller
@@ -51,21 +55,24 @@ def compare(
     workers: int = 0,
     timeout: float | None = None,
     ray: str | None = None,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Comparison:
     """Runs each controller on the same seeds and starts.
 
     `controllers` is a list, or a mapping from name to controller; they may also be given one by
     one. `starts` is "random", "grid", "grid:POINTS", a CSV or .npy file, or arrays. With `out`,
-    that folder gets `comparison.json` and `report.html`. Other keywords are the source's options.
+    that folder gets `comparison.json` and `report.html`. `options`, and any other keyword, are
+    the source's options.
     """
     named = _named(controllers, more)
     if out is not None and (not overwrite or Path(out).is_file()):
         check_unused(out)
     faults = None if out is None else Path(out) / "faults"
-    job = Job(source, options, worlds, workers, timeout, faults)
+    source = Source.of(source, options, keywords)
+    runtime = Runtime(worlds, workers, timeout, ray, faults)
     most = most_episodes(episodes, starts, DEFAULT_EPISODES)
-    with job.open_one() if ray else job.open(most) as simulator:
+    with open_simulator(source, runtime.with_worlds(1) if ray else runtime, most) as simulator:
         spec = simulator.spec
         plan = make_plan(spec, seed, episodes, starts, DEFAULT_EPISODES)
         made = {name: make_controller(each, simulator) for name, each in named.items()}
@@ -74,13 +81,13 @@ def compare(
             shutil.rmtree(faults, ignore_errors=True)
         with progress_bar("Comparing", len(named) * len(plan.episodes)) as count:
             if ray:
-                played = _play_on_cluster(job, ray, named, plan, count)
+                played = _play_on_cluster(source, runtime, named, plan, count)
             else:
                 played = {name: [_play(simulator, name, made[name], plan, count)] for name in made}
     results = [_result(spec, name, parts) for name, parts in played.items()]
     seeds = episode_seeds(plan.seed, np.asarray(plan.episodes))
-    illustrate = partial(_illustrate, job, results)
-    comparison = Comparison(spec, options, plan.seed, seeds, plan.start, results, illustrate)
+    illustrate = partial(_illustrate, source, runtime, results)
+    comparison = Comparison(spec, source.options, plan.seed, seeds, plan.start, results, illustrate)
     if out is not None:
         with replacing(Path(out) / "comparison.json") as path:
             path.write_text(json.dumps(comparison.to_json()) + "\n", encoding="utf-8")
@@ -135,21 +142,27 @@ def _play(
 
 
 def _play_on_cluster(
-    job: Job, address: str, named: Mapping[str, Any], plan: Plan, count: Callable[[int], Any]
+    source: Source,
+    runtime: Runtime,
+    named: Mapping[str, Any],
+    plan: Plan,
+    count: Callable[[int], Any],
 ) -> dict[str, list[_Played]]:
+    from simhitch.execution.cluster import on_cluster
+
     plans = slices(plan, math.ceil(len(plan.episodes) / _CLUSTER_SLICES))
     items = [(name, controller, each) for name, controller in named.items() for each in plans]
     played: dict[str, list[_Played]] = {name: [] for name in named}
-    outcomes: Iterator[_Played] = job.on_cluster(address, [*named.values()], _play_slice, items)
+    outcomes = on_cluster(source, runtime, named.values(), _play_slice, items)
     for (name, _, each), outcome in zip(items, outcomes, strict=True):
         played[name].append(outcome)
         count(len(each.episodes))
     return played
 
 
-def _play_slice(job: Job, item: tuple[str, Any, Plan]) -> _Played:
+def _play_slice(source: Source, runtime: Runtime, item: tuple[str, Any, Plan]) -> _Played:
     name, controller, plan = item
-    with job.open(len(plan.episodes)) as simulator:
+    with open_simulator(source, runtime, len(plan.episodes)) as simulator:
         return _play(simulator, name, make_controller(controller, simulator), plan, lambda _: None)
 
 
@@ -171,8 +184,10 @@ def _result(spec: Spec, name: str, parts: Sequence[_Played]) -> Result:
     )
 
 
-def _illustrate(job: Job, results: Sequence[Result]) -> dict[str, Sequence[Picture]]:
+def _illustrate(
+    source: Source, runtime: Runtime, results: Sequence[Result]
+) -> dict[str, Sequence[Picture]]:
     if not any(each.scenes for each in results):
         return {}
-    with job.open_one() as simulator:
+    with open_simulator(source, runtime.with_worlds(1)) as simulator:
         return {each.name: simulator.illustrate(each.scenes) for each in results if each.scenes}

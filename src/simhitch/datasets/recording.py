@@ -19,12 +19,17 @@ from simhitch.datasets.dataset import Dataset
 from simhitch.datasets.folder import FAULTS, Folder, Part, clear, is_dataset, step_fields
 from simhitch.datasets.held import Held
 from simhitch.datasets.noise import Noisy
-from simhitch.execution.jobs import Job, progress_bar, slices
+from simhitch.execution.resolve import open_simulator
+from simhitch.execution.runtime import Runtime
 from simhitch.files.atomic import PathLike, check_unused
 from simhitch.files.strict_json import name_of, plain
 from simhitch.policy.file import FILE_NAME
+from simhitch.sources.references import edited, fingerprint
+from simhitch.sources.source import Source
+from simhitch.stepping.episodes import slices
 from simhitch.stepping.rollout import Plan, play
 from simhitch.stepping.starts import make_plan, most_episodes
+from simhitch.terminal import progress_bar
 
 DEFAULT_EPISODES = 100
 _PARTS = 100  # so that a kill costs about a hundredth of a long run
@@ -48,12 +53,14 @@ def record(
     workers: int = 0,
     timeout: float | None = None,
     ray: str | None = None,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Dataset:
     """Runs a controller, and writes every decision with its outcome to the folder `out`.
 
     `starts` is as for `compare`. `noise` is a fraction of each action's half-range, and the chance
-    of a random Choice. `resume` finishes a stopped run. Other keywords are the source's options.
+    of a random Choice. `resume` finishes a stopped run. `options`, and any other keyword, are the
+    source's options.
     """
     from simhitch.datasets import parquet  # noqa: F401  (a missing extra is named before the run)
 
@@ -61,25 +68,35 @@ def record(
     if not isinstance(noise, int | float | np.floating) or not 0 <= noise <= 1:
         raise InputError(f"noise must be a number from 0 to 1, not {noise!r}")
     _check_folder(out, resume, overwrite)
-    job = Job(source, options, worlds, workers, timeout, out / FAULTS)
+    source = Source.of(source, options, keywords)
+    runtime = Runtime(worlds, workers, timeout, ray, out / FAULTS)
+    earlier = Folder.open(out) if resume and is_dataset(out) else None
+    if earlier and "source" in earlier.about:
+        source = source.restored(earlier.about["source"])
     with ExitStack() as opened:
         most = most_episodes(episodes, starts, DEFAULT_EPISODES)
-        simulator = opened.enter_context(job.open_one() if ray else _open(job, most))
+        simulator = opened.enter_context(
+            _open(source, runtime.with_worlds(1) if ray else runtime, most)
+        )
         plan = make_plan(simulator.spec, seed, episodes, starts, DEFAULT_EPISODES)
         made = _controller(controller, simulator, noise)
         folder = Folder(
-            out, simulator.spec, _about(simulator.spec, options, controller, noise, plan)
+            out, simulator.spec, _about(simulator.spec, source, controller, noise, plan)
         )
         if overwrite:
             clear(out)
-        first = _first_missing(folder) if resume else 0
+        first = 0
+        if earlier:
+            folder, first = earlier, _first_missing(earlier, folder)
         out.mkdir(parents=True, exist_ok=True)
         size = folder.about["episodes_per_part"]
         rest = dataclasses.replace(plan, episodes=plan.episodes[first * size :])
         count = opened.enter_context(progress_bar("Recording", len(rest.episodes)))
         if ray:
+            from simhitch.execution.cluster import on_cluster
+
             task = partial(_record_slice, controller=controller, noise=noise)
-            parts = job.on_cluster(ray, [controller], task, slices(rest, size))
+            parts = on_cluster(source, runtime, [controller], task, slices(rest, size))
         else:
             parts = _parts(simulator, made, rest, size, count)
         for number, part in enumerate(opened.enter_context(closing(parts)), first):
@@ -102,14 +119,14 @@ def _check_folder(out: Path, resume: bool, overwrite: bool) -> None:
         check_unused(out, "--resume or --overwrite" if is_dataset(out) else "--overwrite")
 
 
-def _open(job: Job, most: int) -> Simulator:
+def _open(source: Source, runtime: Runtime, most: int) -> Simulator:
     """Running episodes are held in memory, so large ones get fewer worlds."""
-    simulator = job.open(most)
-    affordable = max(1, job.workers, _BYTES_IN_FLIGHT // _episode_bytes(simulator.spec))
-    if job.worlds is not None or simulator.worlds <= affordable:
+    simulator = open_simulator(source, runtime, most)
+    affordable = max(1, runtime.workers, _BYTES_IN_FLIGHT // _episode_bytes(simulator.spec))
+    if runtime.worlds is not None or simulator.worlds <= affordable:
         return simulator
     simulator.close()
-    return job.open(affordable)
+    return open_simulator(source, runtime, affordable)
 
 
 def _episode_bytes(spec: Spec) -> int:
@@ -130,9 +147,7 @@ def _controller(controller: Any, simulator: Simulator, noise: float) -> Controll
     return Noisy(made, simulator, noise) if noise else made
 
 
-def _about(
-    spec: Spec, options: Mapping[str, Any], controller: Any, noise: float, plan: Plan
-) -> dict[str, Any]:
+def _about(spec: Spec, source: Source, controller: Any, noise: float, plan: Plan) -> dict[str, Any]:
     """All that the files' content depends on. The worlds and the workers are not among it."""
     episodes, name = len(plan.episodes), name_of(controller)
     size = max(spec.batch, math.ceil(episodes / _PARTS))
@@ -142,7 +157,9 @@ def _about(
         "controller": name,
         "policy": policy and _digest([Path(policy).read_bytes()]),
         "noise": float(noise),
-        "options": plain(options),
+        "controller_files": fingerprint(controller),
+        "source": source.to_json(),
+        "options": plain(source.options),
         "seed": plan.seed,
         "episodes": episodes,
         "starts": {"fields": list(plan.start), "digest": _digest(starts)} if starts else None,
@@ -154,13 +171,21 @@ def _digest(buffers: list[Any]) -> str:
     return hashlib.sha256(b"".join(buffers)).hexdigest()[:16]
 
 
-def _first_missing(folder: Folder) -> int:
+def _first_missing(earlier: Folder, folder: Folder) -> int:
     """The first part to record. What is already there must come from the same settings."""
-    if not is_dataset(folder.path):
-        return 0
-    earlier = Folder.open(folder.path)
+    before, now = (
+        {**about.get("source", {}).get("files", {}), **about.get("controller_files", {})}
+        for about in (earlier.about, folder.about)
+    )
+    if names := ", ".join(edited(before, now)):
+        raise InputError(
+            f"cannot resume {folder.path}: {names} has been edited since it was begun; undo the"
+            " edit, or record anew with --overwrite"
+        )
+    options = Source.of(None, None, earlier.about.get("options")).options
+    begun = {**earlier.about, "options": options}
     for name, value in folder.about.items():
-        if (was := earlier.about.get(name)) != value:
+        if name not in ("source", "controller_files") and (was := begun.get(name)) != value:
             raise InputError(f"cannot resume {folder.path}: it has {name} = {was}, not {value}")
     if earlier.spec.roles != folder.spec.roles or earlier.spec.name != folder.spec.name:
         raise InputError(f"cannot resume {folder.path}: it comes from another simulator")
@@ -168,9 +193,11 @@ def _first_missing(folder: Folder) -> int:
     return next((n for n, number in enumerate(whole) if n != number), len(whole))
 
 
-def _record_slice(job: Job, plan: Plan, controller: Any, noise: float) -> Part:
+def _record_slice(
+    source: Source, runtime: Runtime, plan: Plan, controller: Any, noise: float
+) -> Part:
     size = len(plan.episodes)
-    with _open(job, size) as simulator:
+    with _open(source, runtime, size) as simulator:
         made = _controller(controller, simulator, noise)
         (part,) = _parts(simulator, made, plan, size, lambda _: None)
     return part

@@ -14,9 +14,11 @@ from simhitch.files.atomic import PathLike, check_unused_file
 from simhitch.loading.extras import needs
 from simhitch.loading.user_code import load_object, split_name
 from simhitch.policy import Policy, load_policy, save_policy
+from simhitch.sources.source import Source
 
 _FORMATS = ("policy", "onnx", "minari", "d4rl", "dataset")
 _BY_SUFFIX = {".safetensors": "policy", ".onnx": "onnx", ".h5": "d4rl", ".hdf5": "d4rl"}
+_RUNTIME = ("worlds", "workers", "timeout", "faults")
 _LOGS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".ods")
 
 
@@ -30,20 +32,25 @@ def export(
     role: str | None = None,
     normalize: bool = False,
     overwrite: bool = False,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Path:
     """Converts a policy, a dataset or a plant's log. By default, `out`'s suffix gives the format.
 
     An SB3 checkpoint, an RLlib module or algorithm, and a log take their fields from `source`,
-    whose options are the other keywords. `statistics` is a .npz file with the `mean` and `var`
-    that observations were normalised by, or "none". `role` is the one to write as ONNX.
+    whose options are `options` and any other keyword. `statistics` is a .npz file with the `mean`
+    and `var` that observations were normalised by, or "none". `role` is the one to write as
+    ONNX.
     """
     out = Path(out)
     to = _BY_SUFFIX.get(out.suffix.lower()) if to is None else to.lower()
     if to not in (None, *_FORMATS):
         raise unknown("format", to, _FORMATS)
-    if source is None and options:
-        raise InputError(f"{next(iter(options))!r} is an option of a source, but none is named")
+    how = {name: keywords.pop(name) for name in _RUNTIME if name in keywords}
+    source = Source.of(source, options, keywords)
+    if source.origin is None and source.options:
+        name = next(iter(source.options))
+        raise InputError(f"{name!r} is an option of a source, but none is named")
     path = Path(original) if isinstance(original, str | os.PathLike) else None
     if path is not None and not path.exists():
         if not split_name(os.fspath(original))[0]:
@@ -55,11 +62,12 @@ def export(
         export_dataset(path, out, to=kind, normalize=normalize, overwrite=overwrite)
     elif path is not None and path.suffix.lower() in _LOGS:
         _chosen("a log", to, "dataset")
-        import_log(path, _required(source, "a log"), out, overwrite=overwrite, **options)
+        origin = _required(source, "a log").origin
+        import_log(path, origin, out, overwrite=overwrite, options=source.options or None, **how)
     else:
         to = _chosen("a policy", to, "policy", "onnx")
         check_unused_file(out, overwrite, "policy.safetensors")
-        policy = _policy(path or original, source, options, statistics)
+        policy = _policy(path or original, source, how, statistics)
         out.parent.mkdir(parents=True, exist_ok=True)
         if to == "policy":
             save_policy(policy, out)
@@ -81,8 +89,8 @@ def _chosen(what: str, to: str | None, *formats: str) -> Any:
     return to or formats[0]
 
 
-def _required(source: Any, what: str) -> Any:
-    if source is None:
+def _required(source: Source, what: str) -> Source:
+    if source.origin is None:
         raise InputError(f"{what} does not describe its fields; name their source with --source")
     return source
 
@@ -92,7 +100,7 @@ def _is_rllibs(thing: Any) -> bool:
 
 
 def _policy(
-    original: Any, source: Any, options: Mapping[str, Any], statistics: PathLike | None
+    original: Any, source: Source, how: Mapping[str, Any], statistics: PathLike | None
 ) -> Policy:
     if isinstance(original, Policy):
         return original
@@ -113,7 +121,7 @@ def _policy(
             f"a {type(original).__name__} cannot be exported; give a file, a Policy, or an RLlib"
             " module or algorithm. Save a Stable-Baselines3 model first"
         )
-    with make(_required(source, name), **options) as simulator:
+    with make(_required(source, name), **how) as simulator:
         spec = simulator.spec
     try:
         roles = {

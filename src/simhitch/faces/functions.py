@@ -1,8 +1,8 @@
 """Any source as another library's environment.
 
-Each face takes the source's options, and `workers` and `timeout` as `make` does. Numeric fields
-form one flat Box in declared order: scaled for a learner, or physical with `normalize=False`.
-`reset(options={"start": {...}})` fixes a start.
+Each face takes the source's options, as keywords or in `options`, and `workers` and `timeout`
+as `make` does. Numeric fields form one flat Box in declared order: scaled for a learner,
+or physical with `normalize=False`. `reset(options={"start": {...}})` fixes a start.
 """
 
 import inspect
@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from gymnasium.vector import AutoresetMode
 
 from simhitch.contract import InputError, unknown
-from simhitch.execution.resolve import is_python_source, locate, make
+from simhitch.execution.resolve import make
 from simhitch.loading.extras import needs
+from simhitch.sources.registry import feature, locate
+from simhitch.sources.source import Source
 from simhitch.targets.gymnasium import GymnasiumFace
 from simhitch.targets.vector import VectorFace
 
@@ -130,7 +132,8 @@ def _one_world(options: dict[str, Any]) -> dict[str, Any]:
 
 def _takes_render_mode(source: Any) -> bool:
     """Whether the source is an environment that must be told, when it is made, to draw."""
-    target = locate(source) if is_python_source(source) else None
+    origin = Source.of(source).origin
+    target = None if feature(origin, "OPAQUE") else locate(origin, {})
     if not callable(target) or hasattr(target, "advance"):
         return False
     parameters = inspect.signature(target).parameters.values()

@@ -4,22 +4,18 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from simhitch.contract import InputError, SimhitchError, unknown
-
-_OUR_KEYWORDS = {
-    *("budget", "check", "faults", "library", "overwrite", "ray", "resume", "timeout", "workers"),
-    *("algo", "episodes", "noise", "seed", "settings", "starts", "steps", "tensorboard"),
-    *("controller", "controllers", "original", "out", "source", "task"),
-    *("masks", "normalize", "role", "statistics", "to"),
-}
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -76,23 +72,33 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{place}"
 
 
-def escaped(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A source's options, with an underscore after each name that is also one of our keywords."""
-    return {name + "_" * (name in _OUR_KEYWORDS): value for name, value in options.items()}
-
-
-def unescaped(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name.removesuffix("_") if name[:-1] in _OUR_KEYWORDS else name: value
-        for name, value in options.items()
-    }
-
-
 def option_names(function: Callable[..., Any]) -> list[str]:
     """The keyword arguments that a function or class names."""
     named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
     parameters = inspect.signature(function).parameters
     return [name for name, parameter in parameters.items() if parameter.kind in named]
+
+
+def takes_option(maker: Any, name: str) -> bool:
+    """Whether a class or function has this option: as a parameter, as an attribute that is one of
+    a Model's options, or as a key that it reads from `**kwargs` or from a config."""
+    if isinstance(maker, partial):
+        return name in maker.keywords or takes_option(maker.func, name)
+    for code in inspect.getmro(maker)[:-1] if inspect.isclass(maker) else [maker]:
+        function = vars(code).get("__init__") if inspect.isclass(code) else code
+        if not inspect.isroutine(function):
+            continue
+        if name in (names := option_names(function)):
+            return True
+        if not inspect.getfullargspec(function).varkw and not {"config", "env_config"} & {*names}:
+            return False
+        if function.__module__.startswith("simhitch.") and hasattr(maker, name):
+            value = getattr(maker, name)
+            return not callable(value) and not type(value).__module__.startswith("simhitch.")
+        with suppress(OSError, TypeError):
+            if re.search(rf"[\"']{name}[\"']", inspect.getsource(function)):
+                return True
+    return False
 
 
 def check_options(

@@ -24,6 +24,9 @@ from simhitch.contract import InputError, SimhitchError
 from simhitch.processes import guardian
 from simhitch.processes.guardian import GRACE
 
+Timeout = float | Callable[[], float] | None
+"""Seconds; or a function that gives those left, where the child itself moves the deadline."""
+
 _GLANCE = 0.2
 _BOOT = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _serve; _serve()"
 
@@ -70,6 +73,7 @@ class Child:
         *,
         output: IO[Any] | int | None = None,
         files: Sequence[IO[bytes]] = (),
+        cwd: str | os.PathLike[str] | None = None,
     ) -> None:
         payload = dumps(job)
         self._connection, theirs = Pipe()
@@ -80,8 +84,8 @@ class Child:
         guard = _launch(command, [], 0, stdin=subprocess.PIPE, stdout=nowhere)
         with theirs, guard.stdin:
             command = [sys.executable, "-uc", _BOOT, ",".join(map(str, handles))]
-            command += map(str, sys.path)
-            streams = {"stdin": nowhere, "stdout": output, "stderr": output}
+            command += map(os.path.abspath, sys.path)
+            streams = {"stdin": nowhere, "stdout": output, "stderr": output, "cwd": cwd}
             self._process = _launch(command, handles, guard.pid, **streams)
             guard.stdin.write(b"%d\n" % self._process.pid)
         self.pid: int = self._process.pid
@@ -98,15 +102,15 @@ class Child:
         with suppress(ConnectionError):
             self._connection.send_bytes(message)
 
-    def receive(self, timeout: float | None = None) -> Any:
+    def receive(self, timeout: Timeout = None) -> Any:
         """What the child's `connection.send()` sent. Raises `TimeoutError` or `ChildDiedError`."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        seconds_left = timeout if callable(timeout) else _countdown(timeout)
         with suppress(EOFError, ConnectionError):
             # In glances, because a process that the child forked keeps the connection open.
-            while not self._connection.poll(min(max(deadline - time.monotonic(), 0), _GLANCE)):
+            while not self._connection.poll(min(max(seconds_left(), 0), _GLANCE)):
                 if self._process.poll() is not None and not self._connection.poll():
                     break
-                if time.monotonic() >= deadline:
+                if seconds_left() <= 0:
                     raise TimeoutError
             else:
                 return self._connection.recv()
@@ -179,6 +183,11 @@ class _Ending:
                 process.kill()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(GRACE)
+
+
+def _countdown(seconds: float | None) -> Callable[[], float]:
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    return lambda: deadline - time.monotonic()
 
 
 def dumps(value: object, pickler: "type[Pickler] | None" = None) -> bytes:

@@ -13,13 +13,14 @@ import numpy as np
 
 from simhitch.contract import Choice, Field, InputError, Integer, Set
 from simhitch.encoding.codec import WIDEST
-from simhitch.execution.resolve import make
 from simhitch.files.atomic import PathLike, check_unused_file, replacing
 from simhitch.loading.user_code import split_name
 from simhitch.sims import BUILT_INS
+from simhitch.sources.opening import open_source
 from simhitch.sources.outside import Outline, Variable
+from simhitch.sources.registry import feature
+from simhitch.sources.source import Source
 from simhitch.tasks.file import TODO, VERSION, todos
-from simhitch.tasks.simulator import is_outside_model
 
 _MOST_STARTS = 200
 
@@ -32,10 +33,10 @@ def draft_task(
     if path.suffix.lower() != ".toml":
         raise InputError(f"a task file's name ends in .toml, and {path} does not")
     check_unused_file(path, overwrite, "task.toml")
-    is_outside = is_outside_model(source)
-    outline = _outside(source, options) if is_outside else _described(source, options)
+    own_outline = feature(source, "outline")
+    outline = (own_outline or _described)(source, options)
     given = {name: _relative(value, path.parent) for name, value in options.items()}
-    lines = _lines(_relative(source, path.parent), outline, given, needs_reward=is_outside)
+    lines = _lines(_relative(source, path.parent), outline, given, needs_reward=bool(own_outline))
     text = "\n".join(lines) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
@@ -43,18 +44,8 @@ def draft_task(
     return list(todos(tomllib.loads(text)))
 
 
-def _outside(source: str, options: Mapping[str, Any]) -> Outline:
-    if source.lower().endswith(".fmu"):
-        from simhitch.sources.fmu import outline_fmu
-
-        return outline_fmu(Path(source), **options)
-    from simhitch.sources.anylogic import outline_anylogic
-
-    return outline_anylogic(source, **options)
-
-
 def _described(source: str, options: Mapping[str, Any]) -> Outline:
-    with make(source, **options) as simulator:
+    with open_source(Source(source, options), 1) as simulator:
         spec = simulator.spec
     roles = spec.roles.values()
     tables: list[Mapping[str, Any]] = [

@@ -27,10 +27,12 @@ from simhitch.contract import (
 )
 from simhitch.contract.errors import say_mended
 from simhitch.encoding.checks import checked, checked_actions
-from simhitch.execution.resolve import open_source, opener
-from simhitch.loading.user_code import check_count, option_names
+from simhitch.loading.user_code import check_count
 from simhitch.modelling.formula import Formula, Step
+from simhitch.sources.opening import open_source
 from simhitch.sources.outside import Entry, Wanted, at, constant
+from simhitch.sources.registry import feature
+from simhitch.sources.source import Source
 from simhitch.stepping.boundary import Wrapper
 from simhitch.stepping.ledger import Ledger, Transitions
 from simhitch.tasks.file import Task, read_task
@@ -49,18 +51,18 @@ def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
             task = dataclasses.replace(task, horizon=check_count("horizon", options.pop("horizon")))
         if task.source is None:
             raise InputError('it names nothing to run; add a line such as source = "model.fmu"')
-        options = {**task.options, **options}
+        options = {**Source.of(task.source, None, task.options).options, **options}
         is_outside = is_outside_model(task.source)
         if is_outside:
             options["wanted"] = _wanted(task)
-        source = opened.enter_context(open_source(task.source, worlds, options))
+        source = opened.enter_context(open_source(Source(task.source, options), worlds))
         if is_outside:
             task = _without_constants(task)
         if task.horizon and not source.spec.simultaneous:
             # Only the source can give a last row to the agents whose turn it is not.
             source.close()
             options["horizon"], task = task.horizon, dataclasses.replace(task, horizon=None)
-            source = opened.enter_context(open_source(task.source, worlds, options))
+            source = opened.enter_context(open_source(Source(task.source, options), worlds))
         simulator = Tasked(source, task)
         opened.pop_all()
     return simulator
@@ -68,8 +70,7 @@ def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
 
 def is_outside_model(source: str) -> bool:
     """Whether a source needs a task to complete it: an AnyLogic model or an FMU."""
-    open_it = opener(source)
-    return open_it is not None and "wanted" in option_names(open_it)
+    return feature(source, "outline") is not None
 
 
 def _wanted(task: Task) -> Wanted:

@@ -1,5 +1,5 @@
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -30,8 +30,9 @@ def check(
     """Name every fault in an environment. Exits with 0: no errors; 1: errors; 2: could not run."""
     from simhitch.checking import check as run
 
-    keywords: dict[str, Any] = {"library": library, "budget": budget, "timeout": timeout}
-    report = run(source, **keywords | options.source_options(set_options))
+    report = run(
+        options.source_of(source, set_options), library=library, budget=budget, timeout=timeout
+    )
     if as_json:
         typer.echo(json.dumps(report.to_json()))
     else:

@@ -44,9 +44,8 @@ def compare(
     what = {"episodes": episodes, "starts": starts, "seed": seed, "out": out}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
     keywords: dict[str, Any] = what | how | {"overwrite": overwrite}
-    keywords |= options.source_options(set_options)
     with options.stdout_reserved():
-        result = comparison.compare(source, controllers, **keywords)
+        result = comparison.compare(options.source_of(source, set_options), controllers, **keywords)
     typer.echo(json.dumps(result.to_json()) if as_json else result)
     if out is not None:
         typer.echo(f"\nReport: {out / 'report.html'}", err=as_json)

@@ -40,7 +40,8 @@ def export(
     """Convert a policy, a dataset or a plant's log."""
     from simhitch import exporting
 
-    keywords: dict[str, Any] = {"to": to, "source": source, "statistics": statistics, "role": role}
+    given = options.source_of(source, set_options)
+    keywords: dict[str, Any] = {"to": to, "source": given, "statistics": statistics, "role": role}
     keywords |= {"normalize": normalize, "overwrite": overwrite}
-    written = exporting.export(original, out, **keywords | options.source_options(set_options))
+    written = exporting.export(original, out, **keywords)
     typer.echo(f"Wrote {written}.")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from simhitch.cli.options import Overwrite, SetOptions, source_options, stdout_reserved
+from simhitch.cli.options import Overwrite, SetOptions, source_of, stdout_reserved
 
 
 def init(
@@ -22,7 +22,7 @@ def init(
     from simhitch.tasks.draft import draft_task
 
     with stdout_reserved():
-        unfilled = draft_task(model, out, source_options(set_options), overwrite)
+        unfilled = draft_task(model, out, source_of(model, set_options).options, overwrite)
     typer.echo(f"Wrote {out}.")
     if unfilled:
         typer.echo('Replace each "TODO" in it:\n  ' + "\n  ".join(unfilled))

@@ -41,6 +41,5 @@ def record(
     what = {"episodes": episodes, "starts": starts, "seed": seed, "noise": noise, "resume": resume}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
     keywords: dict[str, Any] = what | how | {"overwrite": overwrite}
-    keywords |= options.source_options(set_options)
-    datasets.record(source, controller, out, **keywords)
-    typer.echo(describe(str(out), {}))
+    datasets.record(options.source_of(source, set_options), controller, out, **keywords)
+    typer.echo(describe(str(out)))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from simhitch.cli.options import SetOptions, source_options
+from simhitch.cli.options import SetOptions, source_of
 from simhitch.contract import SimhitchError, SimulatorError
 
 HAPPENED_AGAIN = 1
@@ -26,7 +26,7 @@ def replay(
 
     faulthandler.enable()
     try:
-        workers.replay(fault, source, **source_options(set_options))
+        workers.replay(fault, source_of(source, set_options))
     except BaseException as error:
         if isinstance(error, SimhitchError | OSError) and not isinstance(error, SimulatorError):
             raise

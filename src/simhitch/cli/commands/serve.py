@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from simhitch.cli.options import SetOptions, Source, Timeout, Workers, source_options
+from simhitch.cli.options import SetOptions, Source, Timeout, Workers, source_of
 
 
 def serve(
@@ -30,9 +30,9 @@ def serve(
     from simhitch.execution.resolve import make
     from simhitch.targets.rpc import Server
 
-    given = source_options(options)
+    given = source_of(source, options)
     server = Server(
-        lambda worlds: make(source, worlds=worlds, workers=workers, timeout=timeout, **given),
+        lambda worlds: make(given, worlds=worlds, workers=workers, timeout=timeout),
         port=port,
         host=host,
         certificate=certificate,

@@ -17,5 +17,5 @@ def show(
     from simhitch.describing import describe
 
     with options.stdout_reserved():
-        description = describe(what, options.source_options(set_options))
+        description = describe(what, options.source_of(what, set_options).options)
     typer.echo(json.dumps(description.to_json()) if as_json else description)

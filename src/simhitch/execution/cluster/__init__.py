@@ -1,5 +1,5 @@
 """Runs work on a Ray cluster, with the user's files in place on its workers."""
 
-from simhitch.execution.cluster.tasks import Cluster
+from simhitch.execution.cluster.tasks import Cluster, on_cluster
 
-__all__ = ["Cluster"]
+__all__ = ["Cluster", "on_cluster"]

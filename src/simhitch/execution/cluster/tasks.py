@@ -1,11 +1,12 @@
 """Runs functions as Ray tasks, and turns whatever goes wrong into one clear error."""
 
+import dataclasses
 import pickle
 import socket
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +16,12 @@ from typing import Any, Self, TypeVar
 
 import simhitch
 from simhitch.contract import InputError, SimhitchError, SimulatorError
-from simhitch.execution.cluster.luggage import Luggage, loads, pack
+from simhitch.execution.cluster.bundle import Bundle, loads, pack
+from simhitch.execution.runtime import Runtime
 from simhitch.loading.extras import needs
 from simhitch.loading.user_code import describe
 from simhitch.processes.children import dumps
+from simhitch.sources.source import Source
 
 with needs("rllib", "--ray"):
     import ray
@@ -38,18 +41,18 @@ class Parcel:
     """A value that finds the user's files in place when a worker opens it."""
 
     pickled: bytes
-    luggage: Any = None
-    """A reference to the `Luggage`. None where the workers share our disk."""
+    bundle: Any = None
+    """A reference to the `Bundle`. None where the workers share our disk."""
     import_folders: tuple[str, ...] = ()
     """Ours, where the workers share our disk."""
 
     def open(self) -> Any:
-        if self.luggage is None:
+        if self.bundle is None:
             sys.path += [each for each in self.import_folders if each not in sys.path]
             return pickle.loads(self.pickled)
         context = ray.get_runtime_context()
         session = Path(context.get_temp_dir(), context.get_session_name())
-        return loads(self.pickled, ray.get(self.luggage).unpack(session))
+        return loads(self.pickled, ray.get(self.bundle).unpack(session))
 
 
 class Cluster:
@@ -68,15 +71,15 @@ class Cluster:
     ) -> None:
         self._address = str(address).strip()
         self._deadline = deadline
-        self._luggage: Luggage | None = None
+        self._bundle: Bundle | None = None
         if self._address != LOCAL:
-            self._luggage = pack([*things, options or {}])
+            self._bundle = pack([*things, options or {}])
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(connected(self._address, self._deadline))
-            self._stored = self._luggage and ray.put(self._luggage)
+            self._stored = self._bundle and ray.put(self._bundle)
             self._stack = stack.pop_all()
         return self
 
@@ -90,12 +93,12 @@ class Cluster:
     @property
     def runtime_env(self) -> dict[str, Any]:
         """Keeps apart the processes that hold different files, since Python imports only once."""
-        return {"env_vars": {"SIMHITCH_FILES": self._luggage.digest}} if self._luggage else {}
+        return {"env_vars": {"SIMHITCH_FILES": self._bundle.digest}} if self._bundle else {}
 
     def parcel(self, value: object) -> Parcel:
-        if self._luggage is None:
+        if self._bundle is None:
             return Parcel(dumps(value), import_folders=tuple(sys.path))
-        return Parcel(self._luggage.dumps(value), self._stored)
+        return Parcel(self._bundle.dumps(value), self._stored)
 
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """`function(item)` for each item, in order. A call is repeated if its worker or node dies,
@@ -140,6 +143,19 @@ class Cluster:
         if error is not None:
             raise InputError(error) if isinstance(error, str) else error
         return outcome
+
+
+def on_cluster(
+    source: Source,
+    runtime: Runtime,
+    controllers: Iterable[Any],
+    function: Callable[[Source, Runtime, Item], Outcome],
+    items: Iterable[Item],
+) -> Generator[Outcome, None, None]:
+    """`function(source, runtime, item)` for each item, in order, on the runtime's cluster."""
+    there = dataclasses.replace(runtime, ray=None, faults=None)  # it does not share our disk
+    with Cluster(str(runtime.ray), [source.origin, *controllers], source.options) as cluster:
+        yield from cluster.map(partial(function, source, there), items)
 
 
 def _task() -> Callable[[dict[str, Any]], tuple[Any, Any]]:

@@ -1,10 +1,9 @@
 """A saved fault: the source, seed, start and actions that led to it, as JSON."""
 
+import ast
 import dataclasses
-import inspect
 import json
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -14,13 +13,15 @@ from typing import Any, Self
 import numpy as np
 
 from simhitch.contract import Actions, InputError, Values
+from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.calls import Call
-from simhitch.execution.workers.recipe import Recipe
 from simhitch.files.atomic import PathLike, check_version, replacing
+from simhitch.files.typed_json import to_typed_json
 from simhitch.loading.user_code import check_count
+from simhitch.sources.source import Source
 
 FORMAT = "simhitch fault"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -62,24 +63,10 @@ class Fault:
     simulator: str
     cause: str
     traceback: str
-    source: str | None
-    """None if it was an object that no name leads to."""
-    options: dict[str, str]
-    """Each as Python's text for it."""
     folder: str
-    timeout: float | None
+    """The working folder, which paths in the source are relative to."""
     episodes: list[Episode]
     """One, unless the simulator failed on a batch without naming a world."""
-
-    @classmethod
-    def of(
-        cls, simulator: str, recipe: Recipe, cause: str, traceback: str, episodes: list[Episode]
-    ) -> Self:
-        options = {name: repr(_plain(value)) for name, value in recipe.options.items()}
-        source = _name(recipe.source)
-        return cls(
-            simulator, cause, traceback, source, options, recipe.folder, recipe.timeout, episodes
-        )
 
     def __str__(self) -> str:
         if len(self.episodes) != 1:
@@ -88,18 +75,21 @@ class Fault:
         place = f"world {lost.world}, step {lost.step}, seed {lost.seed}"
         return f"{self.simulator}: {self.cause}; one episode is lost ({place})"
 
-    def save(self, folder: Path) -> Path:
+    def save(self, source: Source, runtime: Runtime) -> Path:
         """Under the first free number, so that a resumed run keeps the earlier faults."""
+        folder = Path(runtime.faults or "")
         folder.mkdir(parents=True, exist_ok=True)
         taken = set(os.listdir(folder))
         name = next(name for number in count(1) if (name := f"{number:04}.json") not in taken)
         content = {"format": FORMAT, "format_version": VERSION, **vars(self)}
+        content |= {"source": source.to_json(), "runtime": runtime.to_json()}
         with replacing(folder / name) as partial:
             partial.write_text(json.dumps(content, default=vars) + "\n", encoding="utf-8")
         return folder / name
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike) -> tuple[Self, dict[str, Any], Runtime]:
+        """The fault, its source as JSON, and its runtime."""
         if Path(path).is_dir():
             saved = ", ".join(map(str, sorted(Path(path).glob("**/[0-9]*.json"))[:3]))
             raise InputError(f"{path} is a folder; name one fault ({saved or 'it holds none'})")
@@ -111,12 +101,15 @@ class Fault:
             raise InputError(f"{path} is not a saved fault; a run saves those in its faults folder")
         check_version(path, check_count("format_version", content.get("format_version")), VERSION)
         try:
+            if content["format_version"] == 1:
+                content |= _upgraded(content)
             given = {field.name: content[field.name] for field in dataclasses.fields(cls)}
             episodes = [Episode(**each) for each in given["episodes"]]
             for episode in episodes:
                 list(episode.calls())
-            given.update(episodes=episodes, options=dict(given["options"]))
-            return cls(**given)
+            source = {key: content["source"][key] for key in ("name", "options", "unstored")}
+            Source(None).restored(source | {"unstored": []})
+            return cls(**given | {"episodes": episodes}), source, Runtime(**content["runtime"])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {type(error).__name__}: {error}") from None
 
@@ -130,21 +123,13 @@ def _actions(agents: list[int], values: dict[str, Any]) -> Actions:
     return Actions(np.zeros(len(agents), np.int64), np.array(agents), columns)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _name(source: Any) -> str | None:
-    """What leads to the source from the command line. Naming a script would run all of it."""
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
-    if not (inspect.isclass(source) or inspect.isfunction(source)) or "<" in source.__qualname__:
-        return None
-    module = sys.modules.get(source.__module__)
-    file = getattr(module, "__file__", None)
-    if source.__module__ == "__main__" or not file:
-        return None
-    is_in_package = bool(module and module.__package__)
-    return f"{source.__module__ if is_in_package else file}:{source.__qualname__}"
+def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has a name, a timeout, and each option as Python's text for it."""
+    options, unstored = {}, []
+    for name, text in Source.of(None, None, content["options"]).options.items():
+        try:
+            options[name] = to_typed_json(ast.literal_eval(text))
+        except (SyntaxError, TypeError, ValueError):
+            unstored.append(name)
+    source = {"name": content["source"], "options": options, "unstored": unstored}
+    return {"source": source, "runtime": {"timeout": content["timeout"]}}

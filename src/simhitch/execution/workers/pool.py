@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,15 +21,13 @@ from simhitch.contract import (
     Values,
 )
 from simhitch.contract.errors import say_mended
+from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.calls import Call
 from simhitch.execution.workers.faults import Episode, Fault
 from simhitch.execution.workers.process import Failure, Process
-from simhitch.execution.workers.recipe import Recipe
+from simhitch.execution.workers.serving import open_worlds
 from simhitch.execution.workers.supervisor import Supervisor
-from simhitch.files.atomic import PathLike
-from simhitch.loading.user_code import check_count, check_seconds
-
-MOST_WORKERS = 1024
+from simhitch.sources.source import Source
 
 _log = logging.getLogger("simhitch")
 
@@ -38,25 +35,14 @@ _log = logging.getLogger("simhitch")
 class Pool(Simulator):
     """Runs a source in supervised processes. A failure loses its episode, and is saved in `faults`.
 
-    `timeout` is in seconds, for one call to one world; or to all of a worker's, if the simulator
-    takes them as a batch. Calls must be valid, as they are from `Checked`.
+    Calls must be valid, as they are from `Checked`.
     """
 
-    def __init__(
-        self,
-        source: Any,
-        options: Mapping[str, Any],
-        *,
-        worlds: int,
-        workers: int = 0,
-        timeout: float | None = None,
-        faults: PathLike | None = None,
-    ) -> None:
-        self.worlds = worlds
-        count = min(max(check_count("workers", workers, 0, MOST_WORKERS), 1), worlds)
-        timeout = None if timeout is None else check_seconds("timeout", timeout)
-        self._recipe = Recipe.of(source, options, timeout)
-        self._faults = None if faults is None else Path(os.path.abspath(faults))
+    def __init__(self, source: Source, runtime: Runtime) -> None:
+        self.worlds = worlds = runtime.worlds or 1
+        count = min(max(runtime.workers, 1), worlds)
+        self._source, self._runtime = source, runtime
+        self._folder = os.getcwd()  # which paths in the source are relative to
         self._said: set[str] = set()
         self._local: Simulator | None = None
         self._closed = False
@@ -100,7 +86,7 @@ class Pool(Simulator):
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         """They run in this process, so they come from a copy of the simulator that never steps."""
         if self._has_baselines and not self._local:
-            self._local = self._recipe.open(range(self.worlds))
+            self._local = open_worlds(self._source, range(self.worlds))
         return self._local.baselines() if self._local else {}
 
     def render(self, world: int) -> Array | None:
@@ -148,7 +134,7 @@ class Pool(Simulator):
         return Frame(Frame.merge(frames).rows if frames else {}, worlds, state, time, metrics)
 
     def _start(self, worlds: range) -> Process:
-        return Process(self._recipe, worlds, self._say)
+        return Process(self._source, self._runtime, self._folder, worlds, self._say)
 
     def _say(self, repair: str) -> None:
         if repair not in self._said:
@@ -156,11 +142,13 @@ class Pool(Simulator):
             say_mended(repair)
 
     def _report(self, failure: Failure, episodes: list[Episode]) -> None:
-        fault = Fault.of(self.spec.name, self._recipe, str(failure), failure.traceback, episodes)
+        fault = Fault(self.spec.name, str(failure), failure.traceback, self._folder, episodes)
         advice = ""
-        if self._faults and episodes:
+        if self._runtime.faults and episodes:
             try:
-                advice = f"; to see it again: simhitch replay {fault.save(self._faults)}"
+                advice = (
+                    f"; to see it again: simhitch replay {fault.save(self._source, self._runtime)}"
+                )
             except OSError as error:
                 advice = f"; the fault is not saved: {error}"
         _log.warning("%s%s", fault, advice)

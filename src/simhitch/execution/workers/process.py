@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from functools import partial
 
 from simhitch.contract import SimulatorError, Spec
-from simhitch.execution.workers.recipe import Recipe
+from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.serving import Raised, serve
-from simhitch.execution.workers.shared import Mailbox, Watch, nameless_file
-from simhitch.processes.children import Child, ChildDiedError
+from simhitch.execution.workers.shared import Mailbox, Watch
+from simhitch.processes.children import Child, ChildDiedError, Timeout
+from simhitch.processes.memory import nameless_file
+from simhitch.sources.source import Source
 
 SECONDS_TO_OPEN = 60
 """With a timeout, opening a source may take this long, and one timeout more for each world."""
@@ -31,17 +33,26 @@ class Failure(Exception):
 
 
 class Process:
-    def __init__(self, recipe: Recipe, worlds: range, on_repair: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        runtime: Runtime,
+        folder: str,
+        worlds: range,
+        on_repair: Callable[[str], None],
+    ) -> None:
         self._on_repair = on_repair
-        self._opening = recipe.timeout and SECONDS_TO_OPEN + recipe.timeout * len(worlds)
+        self._opening = runtime.timeout and SECONDS_TO_OPEN + runtime.timeout * len(worlds)
         self._is_hung = False
         with ExitStack() as held:
             mail, clock = (held.enter_context(nameless_file()) for _ in range(2))
             self._mailbox = Mailbox(mail.fileno())
-            self.watch = Watch(clock.fileno(), len(worlds), recipe.timeout)
+            self.watch = Watch(clock.fileno(), len(worlds), runtime.timeout)
             held.callback(self._mailbox.close)
             held.callback(self.watch.close)
-            self._child = Child(partial(serve, recipe, worlds), files=(mail, clock))
+            self._child = Child(
+                partial(serve, source, runtime, worlds), files=(mail, clock), cwd=folder
+            )
             self._held = held.pop_all()
 
     def opened(self) -> tuple[Spec, bool]:
@@ -61,12 +72,10 @@ class Process:
 
     def answer(self) -> bytes:
         """The answer to the last request. A bad option raises here as it would with no worker."""
-        while True:
-            try:
-                return self._receive(self.watch.seconds_left)
-            except TimeoutError:
-                if self.watch.seconds_left <= 0:
-                    raise self._hang(f"a call {self.watch.too_late}") from None
+        try:
+            return self._receive(lambda: self.watch.seconds_left)
+        except TimeoutError:
+            raise self._hang(f"a call {self.watch.too_late}") from None
 
     def hang_up(self) -> None:
         self._child.hang_up()
@@ -77,7 +86,7 @@ class Process:
                 self._child.hang_up(grace=0)
             self._child.close()
 
-    def _receive(self, seconds: float | None) -> bytes:
+    def _receive(self, seconds: Timeout) -> bytes:
         try:
             while isinstance(message := self._child.receive(seconds), str):
                 self._on_repair(message)

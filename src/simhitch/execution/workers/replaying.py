@@ -1,55 +1,46 @@
 """Makes a saved fault happen again, in this process."""
 
-import ast
 import faulthandler
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from typing import Any
 
 from simhitch.contract import RUNNING, InputError
 from simhitch.execution.workers.faults import Fault
-from simhitch.execution.workers.recipe import Recipe
+from simhitch.execution.workers.serving import open_worlds
 from simhitch.files.atomic import PathLike
+from simhitch.sources.source import Source
 
 
-def replay(path: PathLike, source: Any = None, **options: Any) -> None:
+def replay(
+    path: PathLike, source: Any = None, *, options: Mapping[str, Any] | None = None, **keywords: Any
+) -> None:
     """Repeats a saved fault's seed, start and actions, with no worker and no supervision.
 
     The fault is raised, crashes this process or hangs it, as it did the worker; if this returns,
-    it did not happen again. `source` and `options` replace the saved ones.
+    it did not happen again. A `source`, and its options, replace the saved ones.
     """
-    fault = Fault.load(path)
-    if source is None and fault.source is None:
+    fault, stored, runtime = Fault.load(path)
+    is_named = Source.of(source).origin is not None
+    if not is_named and stored["name"] is None:
         raise InputError(
             f"{path}: {fault.simulator} was given as a Python object; name it again, as in"
             " --source file.py:name or replay(path, source)"
         )
     if any(episode.actions is None for episode in fault.episodes):
         raise InputError(f"{path}: the episode was too long for its actions to be kept")
-    saved = {
-        name: _value(name, text) for name, text in fault.options.items() if name not in options
-    }
-    folder = fault.folder if source is None and os.path.isdir(fault.folder) else os.getcwd()
-    recipe = Recipe(fault.source if source is None else source, saved | options, None, folder)
+    folder = fault.folder if not is_named and os.path.isdir(fault.folder) else os.getcwd()
     with chdir(folder):
+        given = Source.of(stored["name"] if source is None else source, options, keywords)
+        whole = Source(given.origin if is_named else stored["name"], given.options).restored(stored)
         for episode in fault.episodes:
-            with recipe.open(range(episode.world, episode.world + 1)) as simulator:
+            with open_worlds(whole, range(episode.world, episode.world + 1)) as simulator:
                 for call in episode.calls():
-                    with _hang_shown_after(fault.timeout):
+                    with _hang_shown_after(runtime.timeout):
                         frame = call.apply(simulator)
                     if frame.state[0] != RUNNING:
                         break
-
-
-def _value(name: str, text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (SyntaxError, ValueError):
-        raise InputError(
-            f"the option {name} was {text}, which a file cannot hold; give it again, as in"
-            f" --set {name}=VALUE or replay(path, {name}=value)"
-        ) from None
 
 
 @contextmanager

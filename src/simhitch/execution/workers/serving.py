@@ -1,6 +1,5 @@
 """What runs inside a worker."""
 
-import os
 import pickle
 import sys
 import traceback
@@ -11,12 +10,15 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from simhitch.contract import MendWarning, SimhitchError, Simulator, SimulatorError
+from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.calls import Call
-from simhitch.execution.workers.recipe import Recipe
 from simhitch.execution.workers.shared import Mailbox, Watch
 from simhitch.execution.workers.wire import dumps
 from simhitch.loading.user_code import describe
-from simhitch.stepping.boundary import Wrapper
+from simhitch.randomness.global_generators import numbered_from
+from simhitch.sources.opening import open_source
+from simhitch.sources.source import Source
+from simhitch.stepping.boundary import Checked, Wrapper
 from simhitch.stepping.worlds import Worlds
 
 
@@ -33,17 +35,24 @@ class Raised:
         return cls(told, "".join(traceback.format_exception(error)))
 
 
-def serve(recipe: Recipe, worlds: range, connection: Connection, mail: int, clock: int) -> None:
+def open_worlds(source: Source, worlds: range) -> Simulator:
+    """These worlds of the whole simulator, numbered from 0."""
+    with numbered_from(worlds.start):
+        return Checked(open_source(source, len(worlds)))
+
+
+def serve(
+    source: Source, runtime: Runtime, worlds: range, connection: Connection, mail: int, clock: int
+) -> None:
     """Answers each request in the mailbox, until the supervisor hangs up.
 
     A request is a call, or a function of the simulator. Over the connection go the lengths of
     request and answer, or else a `Raised`; and the text of each repair, as it is made.
     """
-    mailbox, watch = Mailbox(mail), Watch(clock, len(worlds), recipe.timeout)
+    mailbox, watch = Mailbox(mail), Watch(clock, len(worlds), runtime.timeout)
     _forward_repairs(connection)
     try:
-        os.chdir(recipe.folder)
-        simulator = recipe.open(worlds)
+        simulator = open_worlds(source, worlds)
     except BaseException as error:
         connection.send(Raised.of(error))
         return

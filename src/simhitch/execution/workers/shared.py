@@ -1,34 +1,17 @@
-"""Memory that a worker shares with its supervisor.
-
-It has no name in any folder, so the system frees it when both have gone, however they go.
-"""
+"""Memory that a worker shares with its supervisor."""
 
 import math
 import mmap
-import os
-import sys
-import tempfile
 import time
 from collections.abc import Callable
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from simhitch.contract import Array, SimulatorError
+from simhitch.processes.memory import mapped
 
 Result = TypeVar("Result")
-
-
-def nameless_file() -> IO[bytes]:
-    if sys.platform == "linux":
-        return open(os.memfd_create("simhitch"), "rb+", buffering=0)
-    return tempfile.TemporaryFile(buffering=0)
-
-
-def _mapped(descriptor: int, size: int) -> mmap.mmap:
-    if os.fstat(descriptor).st_size < size:
-        os.ftruncate(descriptor, size)
-    return mmap.mmap(descriptor, 0)
 
 
 class Mailbox:
@@ -36,17 +19,17 @@ class Mailbox:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._memory = _mapped(descriptor, mmap.PAGESIZE)
+        self._memory = mapped(descriptor, mmap.PAGESIZE)
 
     def put(self, message: bytes) -> int:
         if len(message) > len(self._memory):
-            self._memory = _mapped(self._descriptor, 2 * len(message))
+            self._memory = mapped(self._descriptor, 2 * len(message))
         self._memory[: len(message)] = message
         return len(message)
 
     def get(self, length: int) -> bytes:
         if length > len(self._memory):
-            self._memory = _mapped(self._descriptor, length)
+            self._memory = mapped(self._descriptor, length)
         return self._memory[:length]
 
     def close(self) -> None:
@@ -65,7 +48,7 @@ class Watch:
     _PROGRESS = -1
 
     def __init__(self, descriptor: int, worlds: int, timeout: float | None) -> None:
-        self._memory = _mapped(descriptor, 8 * (worlds + 2))
+        self._memory = mapped(descriptor, 8 * (worlds + 2))
         self._slots: Any = memoryview(self._memory).cast("d")
         self._timeout = timeout or math.inf
         self.too_late = f"did not return within {self._timeout:g} s"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from simhitch.contract import InputError, MendWarning
-from simhitch.execution.cluster import luggage
-from simhitch.execution.cluster.luggage import loads, pack
+from simhitch.execution.cluster import bundle
+from simhitch.execution.cluster.bundle import loads, pack
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_relative_and_absolute_names_hold_in_the_copy(home, tmp_path):
 
 
 def test_large_neighbours_stay_behind_with_a_note(home, monkeypatch):
-    monkeypatch.setattr(luggage, "MOST_NEIGHBOUR_BYTES", 100)
+    monkeypatch.setattr(bundle, "MOST_NEIGHBOUR_BYTES", 100)
     write(home, "work/plant.py", "work/deep/small.csv")
     write(home, "work/results.parquet", text="x" * 1000)
     with pytest.warns(MendWarning, match=r"results\.parquet"):
@@ -100,7 +100,7 @@ def test_large_neighbours_stay_behind_with_a_note(home, monkeypatch):
 
 
 def test_too_much_in_named_files_is_refused(home, monkeypatch):
-    monkeypatch.setattr(luggage, "MOST_NAMED_BYTES", 100)
+    monkeypatch.setattr(bundle, "MOST_NAMED_BYTES", 100)
     write(home, "work/export/model.jar", text="x" * 1000)
     with pytest.raises(InputError, match=r"export.*exceed 100 bytes"):
         pack(["export"])
