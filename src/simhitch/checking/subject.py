@@ -55,7 +55,7 @@ class Subject:
         if driver := _DRIVERS.get(getattr(getattr(adapter, "func", None), "__name__", "")):
             return driver(raw, self.habits)
         adapted = adapt(raw, options)
-        simulator = adapted if isinstance(adapted, Simulator) else Worlds([adapted])
+        simulator = adapted if isinstance(adapted, Simulator) else Worlds.of(lambda: adapted, 1)
         return ContractDriver(simulator, raw, self.habits)
 
     def _keep_pristine(self) -> None:

@@ -1,4 +1,4 @@
-"""The name of a built-in."""
+"""A built-in (reactor, flock, routing)."""
 
 import importlib
 from typing import Any

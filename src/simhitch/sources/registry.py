@@ -25,6 +25,7 @@ from simhitch.contract.errors import say_mended
 from simhitch.loading.user_code import describe, takes_option
 
 GROUP = "simhitch.sources"
+_DATASET = ("part-*.parquet", "*/part-*.parquet")
 _OURS = "simhitch.kinds"
 
 
@@ -52,8 +53,7 @@ def load(source: Any, options: Mapping[str, Any]) -> Any:
     """What the source's kind makes of it."""
     if kind := find_kind(source, options):
         return kind.load(source, options)
-    tried = "".join(f"\n  {(kind.__doc__ or kind.__name__).splitlines()[0]}" for kind in kinds())
-    raise InputError(f"{_unrecognised(source)}\nThese kinds of source were tried:{tried}")
+    raise InputError(_unrecognised(source))
 
 
 def locate(source: Any, options: Mapping[str, Any]) -> Any:
@@ -81,11 +81,17 @@ def descends_from(instance: Any, *classes: str) -> bool:
 
 
 def _unrecognised(source: Any) -> str:
+    """A near match or a dataset explains itself. Any other source is told what was tried."""
     if not isinstance(source, str):
-        return f"{reprlib.repr(source)} is not a simulator: it has no reset() and step()"
-    if not os.path.isdir(source):
-        names = [name for kind in kinds() for name in getattr(kind, "NAMES", ())]
-        return str(unknown("source", source, names))
-    if any(any(Path(source).glob(each)) for each in ("part-*.parquet", "*/part-*.parquet")):
+        fault = f"{reprlib.repr(source)} is not a simulator: it has no reset() and step()"
+    elif os.path.isdir(source) and any(any(Path(source).glob(each)) for each in _DATASET):
         return f"{source} is a dataset, which cannot be stepped; name a simulator"
-    return f"{source} is a folder that holds no simulator"
+    elif os.path.isdir(source):
+        fault = f"{source} is a folder that holds no simulator"
+    else:
+        names = [name for kind in kinds() for name in getattr(kind, "NAMES", ())]
+        fault, hint = str(unknown("source", source, names)).rsplit("; ", 1)
+        if hint.startswith("did you mean"):
+            return f"{fault}; {hint}"
+    lines = ((kind.__doc__ or kind.__name__).strip().splitlines()[0] for kind in kinds())
+    return f"{fault}. Tried: {' '.join(lines)}"
