@@ -14,7 +14,17 @@ from simhitch.contract import (
     SimhitchError,
     SimulatorError,
 )
-from simhitch.modelling.model import Model, control, metric, observed
+from simhitch.modelling.declarations import (
+    control,
+    limit,
+    metric,
+    observed,
+    sample_time,
+    state,
+    uncertain,
+)
+from simhitch.modelling.model import Model
+from simhitch.modelling.signals import steps, table
 from simhitch.sims import BUILT_INS as _BUILT_INS
 
 if TYPE_CHECKING:
@@ -55,6 +65,7 @@ __all__ = [
     "compare",
     "control",
     "export",
+    "limit",
     "load_dataset",
     "load_policy",
     "make",
@@ -62,6 +73,10 @@ __all__ = [
     "observed",
     "record",
     "replay",
+    "sample_time",
+    "state",
+    "steps",
+    "table",
     "to_aec",
     "to_gymnasium",
     "to_pettingzoo",
@@ -69,6 +84,7 @@ __all__ = [
     "to_sb3",
     "to_vector",
     "train",
+    "uncertain",
 ]
 
 # Imported on first use, so that each job pays only for its own dependencies.

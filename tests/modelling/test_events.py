@@ -8,7 +8,7 @@ import pytest
 import simhitch
 from simhitch import Choice, Real, Set, control, metric, observed
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Actions
-from simhitch.sources import events
+from simhitch.modelling import events
 
 JOB_SHOP = f"{Path(__file__).parents[2] / 'examples' / 'job_shop.py'}"
 

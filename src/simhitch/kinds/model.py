@@ -3,7 +3,10 @@
 from functools import partial
 from typing import Any
 
-from simhitch.modelling.model import Model, ModelWorld
+from simhitch.modelling.batched import open_batched
+from simhitch.modelling.declarations import is_batched
+from simhitch.modelling.model import Model
+from simhitch.modelling.worlds import ModelWorld
 from simhitch.sources.registry import descends_from
 
 
@@ -13,7 +16,7 @@ def recognises(source: Any, options: Any) -> bool:
 
 def load(model: Any, options: Any) -> Any:
     if isinstance(model, Model):
-        return partial(ModelWorld, model)
+        return partial(open_batched if is_batched(type(model)) else ModelWorld, model)
     from simhitch.modelling.events import EventWorld
 
     return partial(EventWorld, model)

@@ -14,6 +14,7 @@ from simhitch.contract import (
     TERMINATED,
     TRUNCATED,
     InputError,
+    Limit,
     Role,
     Set,
     SimulatorError,
@@ -23,7 +24,9 @@ from simhitch.contract import (
 from simhitch.encoding.natural import Named
 from simhitch.loading.extras import needs
 from simhitch.loading.user_code import check_count, describe
-from simhitch.modelling.model import Configurable, Declaration, at_rest, declared
+from simhitch.modelling.declarations import Clock, Declaration, attributes, declared
+from simhitch.modelling.model import Configurable
+from simhitch.modelling.values import at_rest
 from simhitch.stepping.accounts import Accounts, agent_names
 from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record
 
@@ -97,6 +100,7 @@ class EventWorld(MultiAgentWorld):
             isinstance(model.until, int | float) and model.until > 0
         ):
             raise InputError(f"until must be a positive time, not {model.until!r}")
+        _refuse_sampled_terms(type(model))
         self._model = model
         self._new_environment = simpy.Environment
         self._team = agents == "team"
@@ -126,6 +130,21 @@ class EventWorld(MultiAgentWorld):
         (chosen,) = action.values()
         self._episode.answer(next(iter(chosen.values())) if len(chosen) == 1 else Named(chosen))
         return self._episode.run()
+
+
+def _refuse_sampled_terms(owner: type) -> None:
+    for name, each in attributes(owner, Clock | Declaration | Limit).items():
+        is_plain = (
+            type(each) is Declaration
+            and each.purpose in ("observation", "action", "metric")
+            and each.sensor.is_ideal
+            and not (each.signal or getattr(each.field, "rate", None))
+        )
+        if not is_plain:
+            raise InputError(
+                f"{owner.__name__}.{name}: an EventModel declares only plain observed fields,"
+                " controls and metrics; use a Model, or declare this in a task file"
+            )
 
 
 class _Request(NamedTuple):

@@ -1,0 +1,175 @@
+"""Integrates ordinary differential equations in many worlds at once, to a tolerance.
+
+Each world has its own step size and method, so its result does not depend on the others. It begins
+with Dormand and Prince's explicit pair of orders 5 and 4, and changes for the rest of the episode
+to Hairer and Wanner's Rosenbrock method RODAS, of orders 4 and 3, if it proves stiff.
+
+Arrays have a row for each state and a column for each world.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from simhitch.contract import Array
+
+Slope: TypeAlias = Callable[[Array], Array]
+System: TypeAlias = Callable[[Array], Slope]
+"""From the numbers of some columns, their derivatives as a function of their states."""
+
+MOST_ATTEMPTS = 5_000
+_SHORTEST = 1e-15  # of the whole interval
+_STIFF = 2.0  # step size times the fastest rate; the explicit method is stable up to 3.3
+
+_EXPLICIT_STAGES = (
+    (1 / 5,),
+    (3 / 40, 9 / 40),
+    (44 / 45, -56 / 15, 32 / 9),
+    (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+    (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+    (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+)
+_EXPLICIT_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+
+_GAMMA = 0.25
+_FIFTH_STAGE = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950)
+_ROSENBROCK_STAGES = (
+    (1.544,),
+    (0.9466785280815826, 0.2557011698983284),
+    (3.314825187068521, 2.896124015972201, 0.9986419139977817),
+    _FIFTH_STAGE,
+    (*_FIFTH_STAGE, 1.0),
+)
+_ROSENBROCK_COUPLINGS = (
+    (-5.6688,),
+    (-2.430093356833875, -0.2063599157091915),
+    (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
+    (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
+    (8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136,
+     -6.058818238834054),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Where states stop: a column each."""
+
+    low: Array
+    high: Array
+
+    def __call__(self, states: Array) -> Array:
+        return np.asarray(np.minimum(np.maximum(states, self.low), self.high))
+
+
+class _Trial(NamedTuple):
+    states: Array
+    slope: Array
+    error: Array
+    is_stiff: Array | bool
+
+
+class Integrator:
+    """Keeps each step's estimated error below `tolerance` times (a state's size + its `floor`)."""
+
+    def __init__(self, worlds: int, tolerance: float) -> None:
+        self._tolerance = tolerance
+        self._step = np.full(worlds, np.inf)
+        self._is_stiff = np.zeros(worlds, bool)
+
+    def begin(self, worlds: Array) -> None:
+        self._step[worlds], self._is_stiff[worlds] = np.inf, False
+
+    def advance(
+        self,
+        system: System,
+        worlds: Array,
+        states: Array,
+        duration: float,
+        floor: Array,
+        bounds: Bounds | None = None,
+    ) -> tuple[Array, Array]:
+        """The states after `duration`; and the columns that failed, which stay where they stuck."""
+
+        def bounded(columns: Array) -> Slope:
+            slope = system(columns)
+            return (lambda states: slope(bounds(states))) if bounds else slope
+
+        states = bounds(states) if bounds else states.copy()
+        step, is_stiff = self._step[worlds], self._is_stiff[worlds]
+        left, active = np.full(len(worlds), duration), np.arange(len(worlds))
+        with np.errstate(all="ignore"):
+            slope = bounded(active)(states)
+            for _ in range(MOST_ATTEMPTS):
+                stiff = is_stiff[active]
+                for method, order, columns in (
+                    (_dormand_prince, 5, active[~stiff]),
+                    (_rosenbrock, 4, active[stiff]),
+                ):
+                    if not len(columns):
+                        continue
+                    before, remaining = states.take(columns, 1), left[columns]
+                    size = remaining / np.maximum(np.ceil(remaining / step[columns]), 1)
+                    scale = np.abs(before) + floor
+                    trial = method(bounded(columns), before, slope.take(columns, 1), size, scale)
+                    allowed = self._tolerance * np.maximum(scale, np.abs(trial.states))
+                    ratio = (np.abs(trial.error) / allowed + 0 * trial.slope).max(axis=0)
+                    # fmax shrinks the step where the ratio is NaN.
+                    step[columns] = size * np.minimum(np.fmax(0.9 * ratio ** (-1 / order), 0.1), 5)
+                    kept = np.flatnonzero(ratio <= 1)
+                    after, moved = trial.states.take(kept, 1), columns[kept]
+                    states[:, moved] = bounds(after) if bounds else after
+                    slope[:, moved] = trial.slope.take(kept, 1)
+                    left[moved] -= size[kept]
+                    is_stiff[moved] |= (trial.is_stiff & (remaining > 4 * size))[kept]
+                active = active[(left[active] > 0) & (step[active] > _SHORTEST * duration)]
+                if not len(active):
+                    break
+        self._step[worlds], self._is_stiff[worlds] = np.where(left > 0, np.inf, step), is_stiff
+        return states, np.flatnonzero(left > 0)
+
+
+def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:
+    slopes, points = [slope], []
+    for weights in _EXPLICIT_STAGES:
+        points.append(states + size * _combined(weights, slopes))
+        slopes.append(f(points[-1]))
+    # The last two stages are at the same time, so their difference shows the fastest rate.
+    change = (np.abs(slopes[-1] - slopes[-2]) / scale).max(axis=0)
+    is_stiff = size * change > _STIFF * (np.abs(points[-1] - points[-2]) / scale).max(axis=0)
+    return _Trial(points[-1], slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), is_stiff)
+
+
+def _rosenbrock(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:
+    diagonal = np.eye(len(states)) / (_GAMMA * size)[:, None, None]
+    matrix = diagonal - _jacobian(f, states, slope, scale)
+    is_singular = ~np.isfinite(np.linalg.slogdet(matrix).logabsdet)
+    matrix[is_singular] = diagonal[is_singular]
+    inverse = np.linalg.inv(matrix).transpose(2, 1, 0).copy()
+    inverse[..., is_singular] = np.nan  # so that a shorter step is tried
+
+    increments = [_combined(slope, inverse)]
+    for weights, couplings in zip(_ROSENBROCK_STAGES, _ROSENBROCK_COUPLINGS, strict=True):
+        point = states + _combined(weights, increments)
+        increments.append(_combined(f(point) + _combined(couplings, increments) / size, inverse))
+    after = point + increments[-1]
+    return _Trial(after, f(after), increments[-1], True)
+
+
+def _jacobian(f: Slope, states: Array, slope: Array, scale: Array) -> Array:
+    """By forward differences, with the worlds first."""
+    columns = []
+    for row, nudge in enumerate(1e-8 * scale):
+        nudged = states.copy()
+        nudged[row] += nudge
+        columns.append((f(nudged) - slope) / (nudged[row] - states[row]))
+    return np.array(columns).transpose(2, 1, 0)
+
+
+def _combined(weights: Sequence[float] | Array, terms: Sequence[Array] | Array) -> Array:
+    """Not a matrix product, whose rounding would depend on the number of worlds."""
+    total: Array = weights[0] * terms[0]
+    for weight, term in zip(weights[1:], terms[1:], strict=True):
+        total += weight * term
+    return total

@@ -1,0 +1,154 @@
+"""Runs a `Model` that has an object for each world."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simhitch.contract import (
+    AGENT,
+    DECIDING,
+    TERMINATED,
+    TRUNCATED,
+    Actions,
+    Array,
+    Frame,
+    Real,
+    Simulator,
+    SimulatorError,
+    Values,
+)
+from simhitch.encoding.checks import checked, unstacked
+from simhitch.loading.user_code import describe
+from simhitch.modelling import starting
+from simhitch.modelling.equations import Equations
+from simhitch.modelling.layout import layout_of
+from simhitch.modelling.model import Model
+from simhitch.stepping.worlds import Record, Report, SingleAgentWorld, Worlds
+
+
+def _run(members: Sequence["ModelWorld"]) -> Simulator:
+    model, layout = members[0].model, members[0].layout
+    plant = IntegratedWorlds(members) if layout.is_integrated else Worlds(members)
+    return layout.problem(model).posed_on(plant)
+
+
+class ModelWorld(SingleAgentWorld):
+    """The plant alone. Its runner integrates it, and poses the problem."""
+
+    runner: ClassVar[Any] = staticmethod(_run)
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.layout = layout_of(type(model))
+        self.spec = self.layout.spec(model)
+        self._examined: set[str] = set()
+        self._unread: set[str] = set()
+        """Fixed starts that may have no effect, until the first step shows it."""
+
+    def reset(self, seed: int, start: Record) -> Report:
+        self._rng = np.random.default_rng(seed)
+        self._steps = 0
+        self.set(copy.deepcopy(self.layout.at_rest))
+        unread = starting.start(self.model, self.layout, start, self._rng)
+        self._unread = set() if self.layout.is_integrated else unread - self._examined
+        return self._report(0.0, DECIDING)
+
+    def step(self, action: Record) -> Report:
+        self.set(action)
+        if self._unread:
+            self._advance_and_examine_starts()
+        else:
+            self.model.advance(self._rng)
+        self._steps += 1
+        reward = self.model.reward()
+        if self.model.terminated():
+            return self._report(reward, TERMINATED)
+        return self._report(reward, TRUNCATED if self._steps == self.model.horizon else DECIDING)
+
+    def set(self, values: Record) -> None:
+        for name, value in values.items():
+            setattr(self.model, name, value)
+
+    def _advance_and_examine_starts(self) -> None:
+        names, self._unread = self._unread, set()
+        self._examined |= names
+        with starting.noting_overwrites(self.model, names) as overwritten:
+            self.model.advance(self._rng)
+        for name in overwritten:
+            self.mended(starting.NO_EFFECT.format(name))
+
+    def _report(self, reward: float, status: int) -> Report:
+        observation = self.layout.read(self.model)
+        metrics = {name: getattr(self.model, name) for name in self.spec.metrics}
+        return Report(observation, reward, status, self.model.allowed(), metrics, self._steps)
+
+
+class IntegratedWorlds(Worlds):
+    """Integrates all worlds together, which shares out the integrator's own cost."""
+
+    def __init__(self, members: Sequence[ModelWorld]) -> None:
+        super().__init__(members)
+        self._members = members
+        self._equations = Equations(members[0].layout, members[0].model, self.worlds)
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        self._equations.begin(worlds)
+        return super().reset(worlds, seeds, start)
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        worlds = actions[AGENT].world
+        members = [self._members[world] for world in worlds.tolist()]
+        for member, action in zip(members, unstacked(actions[AGENT].values), strict=True):
+            member.set(action)
+        fields = self._equations.fields(lambda: self._derivatives(int(worlds[0]), {}))
+        before = {
+            name: checked(name, field, [getattr(each.model, name) for each in members], worlds)
+            for name, field in fields.items()
+        }
+        after = self._equations.advance(
+            lambda rows: partial(self._rates, worlds[rows]), worlds, before
+        )
+        for member, values in zip(members, unstacked(after), strict=True):
+            member.set(values)
+        return super().step(actions)
+
+    def _rates(self, worlds: Array, states: Values) -> Values:
+        # NumPy's own numbers, whose roots are never complex.
+        rows = zip(*(each.copy() for each in states.values()), strict=True)
+        rates = [
+            self._rates_or_nan(world, dict(zip(states, row, strict=True)))
+            for world, row in zip(worlds.tolist(), rows, strict=True)
+        ]
+        return {
+            name: _stacked(name, each.shape, [one[name] for one in rates], worlds)
+            for name, each in states.items()
+        }
+
+    def _rates_or_nan(self, world: int, states: Record) -> Record:
+        """The integrator may try a state for which `math` has no answer."""
+        try:
+            return self._equations.checked(self._derivatives(world, states))
+        except SimulatorError as error:
+            if not isinstance(error.__cause__, ArithmeticError | ValueError):
+                raise
+            self._equations.trouble[world] = error.cause
+            return {name: each * np.nan for name, each in states.items()}
+
+    def _derivatives(self, world: int, states: Record) -> Any:
+        model: Any = self._members[world].model
+        vars(model).update(states)
+        try:
+            return model.derivatives()
+        except Exception as error:
+            raise SimulatorError(f"derivatives() raised {describe(error)}", world=world) from error
+
+
+def _stacked(name: str, shape: tuple[int, ...], rates: list[Any], worlds: Array) -> Array:
+    with suppress(TypeError, ValueError):
+        if (array := np.array(rates, float)).shape == shape:
+            return array
+    return checked(f"derivative of {name}", Real(shape=shape[1:]), rates, worlds)
