@@ -34,6 +34,27 @@ def test_a_built_in_is_registered(name):
     assert vector.reset(seed=0)[0] in vector.observation_space
 
 
+@pytest.mark.parametrize("name", ["Reactor", "Routing"])
+@pytest.mark.parametrize("steps", [3, -1])
+def test_make_vec_limits_episodes_as_time_limit_does(name, steps):
+    def truncations(mode):
+        envs = gymnasium.make_vec(f"simhitch/{name}-v0", 2, mode, max_episode_steps=steps)
+        envs.reset(seed=0)
+        idle = np.zeros(envs.action_space.shape, envs.action_space.dtype)
+        return [envs.step(idle)[3].tolist() for _ in range(8)]
+
+    ours = truncations("vector_entry_point")
+    assert ours == truncations("sync")
+    assert np.any(ours) == (steps > 0)
+
+
+def test_make_collects_a_built_ins_pictures():
+    env = gymnasium.make("simhitch/Flock-v0", render_mode="rgb_array_list")
+    env.reset(seed=0)
+    env.step(env.action_space.sample())
+    assert [each.ndim for each in env.render()] == [3, 3]
+
+
 def test_physical_units_in_declared_order_and_a_fixed_start():
     env = simhitch.to_gymnasium("reactor", normalize=False)
     observation, _ = env.reset(options={"start": {"cA": 0.8, "T": 60.0, "h": 0.7}})

@@ -15,9 +15,11 @@ from gymnasium.vector import AutoresetMode
 from simhitch.contract import InputError, unknown
 from simhitch.execution.resolve import make
 from simhitch.loading.extras import needs
+from simhitch.loading.user_code import check_count
 from simhitch.sources.registry import feature, locate
 from simhitch.sources.source import Source
 from simhitch.targets.gymnasium import GymnasiumFace
+from simhitch.targets.spaces import render_metadata
 from simhitch.targets.vector import VectorFace
 
 if TYPE_CHECKING:
@@ -36,6 +38,10 @@ def to_gymnasium(
     return _face(GymnasiumFace, source, normalize, render_mode, _one_world(options))
 
 
+# `gymnasium.make` reads an entry point's render modes, to offer "rgb_array_list" and "human" too.
+vars(to_gymnasium)["metadata"] = render_metadata()
+
+
 def to_vector(
     source: Any,
     *,
@@ -45,7 +51,7 @@ def to_vector(
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     **options: Any,
 ) -> VectorFace:
-    """A `gymnasium.vector.VectorEnv`, with a lane for each agent of each world."""
+    """A `gymnasium.vector.VectorEnv`, with a sub-environment for each agent of each world."""
     face = partial(VectorFace, autoreset_mode=autoreset_mode)
     return _face(face, source, normalize, render_mode, options | {"worlds": worlds})
 
@@ -58,7 +64,7 @@ def to_sb3(
     render_mode: str | None = None,
     **options: Any,
 ) -> "Sb3Face":
-    """A Stable-Baselines3 `VecEnv`, with a lane for each agent of each world."""
+    """A Stable-Baselines3 `VecEnv`, with a sub-environment for each agent of each world."""
     with needs("sb3", "to_sb3"):
         from simhitch.targets.sb3 import Sb3Face
     return _face(Sb3Face, source, normalize, render_mode, options | {"worlds": worlds})
@@ -100,9 +106,20 @@ def to_aec(
     return _face(AecFace, source, normalize, render_mode, _one_world(options))
 
 
-def registered_vector(num_envs: int, **options: Any) -> VectorFace:
-    """What `gymnasium.make_vec` calls for a built-in."""
-    return to_vector(worlds=num_envs, **options)
+def registered_vector(
+    num_envs: int,
+    source: str,
+    max_episode_steps: int | None = None,
+    normalize: bool = True,
+    render_mode: str | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    **options: Any,
+) -> VectorFace:
+    """What `gymnasium.make_vec` calls for a built-in. As in `make`, -1 steps is no limit."""
+    unlimited = max_episode_steps in (None, -1)
+    limit = None if unlimited else check_count("max_episode_steps", max_episode_steps)
+    face = partial(VectorFace, autoreset_mode=autoreset_mode, max_episode_steps=limit)
+    return _face(face, source, normalize, render_mode, options | {"worlds": num_envs})
 
 
 def _face(
