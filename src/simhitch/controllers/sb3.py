@@ -129,7 +129,12 @@ class Sb3Controller(Controller):
         if not _is(model, "BaseAlgorithm") or (off_policy and has_env):
             return
         saved = LastObservations(
-            model.observation_space, model._last_obs, model._last_original_obs, off_policy
+            model.observation_space,
+            model._last_obs,
+            model._last_original_obs,
+            off_policy,
+            model.num_timesteps,
+            model._episode_num,
         )
         normalized = was_normalized(saved, simulator, next(iter(self._observers.values())))
         if normalized:

@@ -28,6 +28,9 @@ class LastObservations(NamedTuple):
     last: Any
     original: Any
     off_policy: bool
+    steps: int
+    episodes: int
+    """Both of all its environments together."""
 
 
 def was_normalized(
@@ -60,10 +63,17 @@ def was_normalized(
     outside = ((last < low) | (last > high)) & (original >= low) & (original <= high)
     # Generous, since a trained model goes where random actions do not.
     span = np.where(high / 2 - low / 2 < WIDEST, high / 2 - low / 2, 0)
-    reach = 3 * np.abs(after - before).max(axis=0) + 0.2 * span + 0.1 * np.abs(original)
+    reach = 2 * np.abs(after - before).max(axis=0) + 0.1 * span + 0.1 * np.abs(original)
     is_step = (np.abs(last - original) <= reach).all(axis=1)
     is_start = (np.abs(last - starts.mean(axis=0)) <= 1.5 * np.ptp(starts, axis=0) + 1e-6).all(1)
+    is_start &= _may_have_just_ended(saved, len(last), simulator.spec.horizon)
     return True if np.mean(outside.any(axis=1) | ~(is_step | is_start)) > 0.5 else None
+
+
+def _may_have_just_ended(saved: LastObservations, envs: int, horizon: int | None) -> bool:
+    """Not if each episode so far has run to the time limit, and the latest is short of it."""
+    whole, rest = divmod(saved.steps // envs, horizon or saved.steps + 1)
+    return not rest or saved.episodes != envs * whole
 
 
 def _boxes(space: Space) -> Mapping[str | None, spaces.Box]:

@@ -3,16 +3,24 @@
 import math
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from simhitch.contract import Array, Choice, Field, InputError, Integer, Role
+from simhitch.contract import Array, Choice, Field, InputError, Integer, Role, Simulator
+from simhitch.contract.errors import say_mended
+from simhitch.controllers.trained_spaces import (
+    Space,
+    acts_scaled,
+    observed_fields,
+    observer,
+    observes_scaled,
+)
+from simhitch.controllers.vec_normalize import LastObservations, was_normalized
 from simhitch.encoding.codec import (
     ActionCodec,
-    ObservationCodec,
     Scaling,
     declared_scaling,
     spans,
@@ -22,6 +30,7 @@ from simhitch.files.atomic import PathLike
 from simhitch.policy.fit import JOINT_POLICY
 from simhitch.policy.network import Layer, Network
 from simhitch.policy.policy import RolePolicy
+from simhitch.targets.spaces import normalize_of
 
 ACTIVATIONS = {
     "Tanh": "tanh",
@@ -32,20 +41,61 @@ ACTIVATIONS = {
 }
 """Our name for each of torch's."""
 
+_STATISTICS = (
+    "trained under VecNormalize, whose statistics are in a separate pickle that simhitch does"
+    " not open. Where you can load it, run numpy.savez('statistics.npz', mean=env.obs_rms.mean,"
+    " var=env.obs_rms.var, clip=env.clip_obs, epsilon=env.epsilon) and add --statistics"
+    " statistics.npz; or add --statistics none if its observations were not normalised"
+)
+
 
 @dataclass(frozen=True)
-class Foreign:
-    """An actor, and what is known of the spaces that it was trained on."""
+class Actor:
+    """Another library's network, with the spaces that it was trained on."""
 
     layers: Sequence[Layer]
-    observation_bounds: tuple[Array, Array] | None
-    """Flat. None where they are not known."""
-    action_bounds: tuple[Array, Array] | None
-    scales_actions: bool
-    """Whether -1 to 1 is stretched over the action's bounds."""
+    observation_space: Space
+    action_space: Space
+    unsquashes: bool
+    """Whether its library stretches -1 to 1 over a Box's bounds."""
+    clips: bool
+    """Whether its library then holds the action within them."""
+    last_observations: LastObservations | None = None
 
 
-def fitted(actor: Foreign, role: Role, statistics: PathLike | None) -> RolePolicy:
+def fitted_policies(
+    actors: Mapping[str, Actor],
+    simulator: Simulator,
+    statistics: PathLike | None,
+    normalize: bool | None,
+) -> dict[str, RolePolicy]:
+    """A policy for each role, from an actor for each or one for all.
+
+    `statistics` is a file, or "none". `normalize` is that of the face that they were trained on.
+    """
+    roles = simulator.spec.roles
+    if len(actors) == 1:
+        actors = dict.fromkeys(roles, *actors.values())
+    elif not actors.keys() >= roles.keys():
+        raise InputError(
+            f"its modules are {', '.join(actors)}, but the roles are {', '.join(roles)}"
+        )
+    policies = {}
+    for name, role in roles.items():
+        actor = actors[name]
+        layers = _layers(actor, role)
+        scaled = _observes_scaled(actor, role, normalize)
+        scaling, clip = declared_scaling(role.observation) if scaled else {}, math.inf
+        if statistics is None and not policies:
+            _check_needs_no_statistics(actor, simulator, role, scaled)
+        if statistics is not None and statistics != "none":
+            scaling, clip = _normalized(scaling, role, Path(statistics))
+        policies[name] = RolePolicy(role, scaling, clip, Network(layers))
+    return policies
+
+
+def _layers(actor: Actor, role: Role) -> list[Layer]:
+    """The actor's layers, between our codecs."""
     if any(isinstance(each, Integer) and each.is_image for each in role.observation.values()):
         raise InputError(
             "it observes an image, which its library rescales and reorders out of sight"
@@ -60,15 +110,19 @@ def fitted(actor: Foreign, role: Role, statistics: PathLike | None) -> RolePolic
             f"it has {inputs} inputs and {outputs} outputs, for an observation of {observed}"
             f" numbers and an action of {due}{joint}"
         )
-    layers[0] = Layer(seen(layers[0].weight.T).T, layers[0].bias, layers[0].activation)
-    last = layers[-1]
-    layers[-1] = Layer(acted(last.weight), acted(last.bias), last.activation)
-    if _acts_in_physical_units(actor, role) and not actor.scales_actions:
-        layers[-1] = _normalizing(layers[-1], ActionCodec(role.action))
-    scaling, clip = _observation_scaling(actor, role), math.inf
-    if statistics is not None:
-        scaling, clip = _normalized(scaling, role, Path(statistics))
-    return RolePolicy(role, scaling, clip, Network(layers))
+    for space in (actor.observation_space, actor.action_space):
+        for part in space.values() if isinstance(space, spaces.Dict) else [space]:
+            if np.any(getattr(part, "start", 0)):
+                raise InputError(f"it was trained on {part}, whose start its library ignores")
+    layers[0] = replace(layers[0], weight=seen(layers[0].weight.T).T)
+    layers[-1] = replace(layers[-1], weight=acted(layers[-1].weight), bias=acted(layers[-1].bias))
+    scaled = acts_scaled(actor.action_space, role)
+    if isinstance(actor.action_space, spaces.Box):
+        codec = ActionCodec(role.action)
+        layers[-1:] = _rescaled(layers[-1], _action_scaling(actor, codec, scaled))
+        if actor.clips and codec.choices and actor.layers[-1].activation != "tanh":
+            layers += _clipping_scores(codec)
+    return layers
 
 
 def _places(fields: Mapping[str, Field], size: int) -> Callable[[Array], Array] | None:
@@ -87,41 +141,79 @@ def _places(fields: Mapping[str, Field], size: int) -> Callable[[Array], Array] 
     return spread if size == used.sum() else None
 
 
-def _same(saved: tuple[Array, Array], bounds: tuple[Array, Array]) -> bool:
-    ours, theirs = np.clip(bounds, -1e30, 1e30), np.clip(saved, -1e30, 1e30)
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-4, atol=1e-6)
+def _observes_scaled(actor: Actor, role: Role, normalize: bool | None) -> bool:
+    space = actor.observation_space
+    names = list(observed_fields(space))
+    if set(names) == set(role.observation) and names != list(role.observation):
+        raise InputError(f"it observes {', '.join(names)} in that order, and the source does not")
+    known = normalize_of(space)
+    scaled = observes_scaled(space, role, normalize if known is None else known)
+    if scaled is None:
+        raise InputError(
+            "it does not tell whether its observations were scaled. Add --normalize if it was"
+            " trained on a face as that is by default, or --no-normalize if it saw physical values"
+        )
+    return scaled
 
 
-def _observation_scaling(actor: Foreign, role: Role) -> dict[str, Scaling]:
-    """The saved bounds tell a raw environment from one of our faces, which scales."""
-    saved = actor.observation_bounds
-    for scaling in ({}, declared_scaling(role.observation)):
-        if saved is None or _same(saved, ObservationCodec(role.observation, scaling).bounds()):
-            return scaling
-    raise InputError(_other_bounds("observations", saved))
+def _check_needs_no_statistics(
+    actor: Actor, simulator: Simulator, role: Role, scaled: bool
+) -> None:
+    saved = actor.last_observations
+    if saved is None or saved.original is None:
+        return
+    normalized = was_normalized(saved, simulator, observer(saved.space, role, scaled))
+    if normalized:
+        raise InputError(f"it {'seems to have been' if saved.off_policy else 'was'} {_STATISTICS}")
+    if normalized is None:
+        say_mended(
+            "an off-policy checkpoint does not tell whether it was trained under VecNormalize, and"
+            " this one is taken not to have been; say so with --statistics none, or else give"
+            " --statistics FILE.npz"
+        )
 
 
-def _acts_in_physical_units(actor: Foreign, role: Role) -> bool:
-    saved = actor.action_bounds
-    for normalize in (False, True):
-        if saved is None or _same(saved, ActionCodec(role.action, normalize).bounds()):
-            return not normalize
-    raise InputError(_other_bounds("actions", saved))
+def _action_scaling(actor: Actor, codec: ActionCodec, scaled: bool) -> Scaling:
+    """`center + scale * output` is what `codec` decodes to the action that the library takes."""
+    box = actor.action_space
+    assert isinstance(box, spaces.Box)
+    center, scale = np.zeros(codec.width), np.ones(codec.width)
+    if actor.unsquashes:
+        low, high = box.low.ravel().astype(float), box.high.ravel().astype(float)
+        center, scale = high / 2 + low / 2, high / 2 - low / 2
+    for name, ours in {} if scaled else codec.scaling.items():
+        span = codec.spans[name]
+        center[span] = (center[span] - ours.center.ravel()) / ours.scale.ravel()
+        scale[span] /= ours.scale.ravel()
+    return Scaling(center, scale)
 
 
-def _other_bounds(what: str, saved: Any) -> str:
-    return (
-        f"its {what} run from {saved[0]} to {saved[1]}, and the source's do not; name the source"
-        " with the wrappers that it was trained under"
-    )
+def _rescaled(layer: Layer, scaling: Scaling) -> list[Layer]:
+    center, scale = (each.astype(np.float32) for each in scaling)
+    if layer.activation == "linear":
+        return [Layer(layer.weight * scale[:, None], layer.bias * scale + center)]
+    unchanged = np.allclose(scale, 1, atol=0, rtol=1e-6) and np.allclose(center, 0, atol=1e-6)
+    return [layer] if unchanged else [layer, Layer(np.diag(scale), center)]
 
 
-def _normalizing(layer: Layer, codec: ActionCodec) -> Layer:
-    """The same layer, putting out -1 to 1 across each action's bounds."""
-    center, scale = np.zeros(codec.width, np.float32), np.ones(codec.width, np.float32)
-    for name, scaling in codec.scaling.items():
-        center[codec.spans[name]], scale[codec.spans[name]] = map(np.ravel, scaling)
-    return Layer(layer.weight / scale[:, None], (layer.bias - center) / scale)
+def _clipping_scores(codec: ActionCodec) -> list[Layer]:
+    """Holds each Choice's scores within -1 and 1, so that those beyond tie as they did.
+
+    That is `relu(2 - relu(1 - x)) - 1`. Other outputs pass as `relu(x) - relu(-x)`.
+    """
+    is_score = np.zeros(codec.width, np.float32)
+    for name in codec.choices:
+        is_score[codec.spans[name]] = 1
+    score, other, none = np.diag(is_score), np.diag(1 - is_score), 0 * is_score
+    return [
+        Layer(np.vstack([other - score, -other]), np.hstack([is_score, none]), "relu"),
+        Layer(
+            np.block([[other - score, 0 * other], [0 * other, other]]),
+            np.hstack([2 * is_score, none]),
+            "relu",
+        ),
+        Layer(np.hstack([other + score, -other]), -is_score),
+    ]
 
 
 def _normalized(

@@ -10,20 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from simhitch.contract import Array, InputError
-from simhitch.exporting.fitting import ACTIVATIONS, Foreign
+from simhitch.controllers.vec_normalize import LastObservations
+from simhitch.exporting.fitting import ACTIVATIONS, Actor
+from simhitch.exporting.sb3_data import read_batch, read_space
 from simhitch.loading.extras import needs
 from simhitch.policy.network import Layer
 
 _LARGEST_PART = 2**30
-_VEC_NORMALIZE = (
-    "was trained under VecNormalize, whose statistics are in a separate pickle that simhitch does"
-    " not open. Where you can load it, run numpy.savez('statistics.npz', mean=env.obs_rms.mean,"
-    " var=env.obs_rms.var, clip=env.clip_obs, epsilon=env.epsilon) and add --statistics"
-    " statistics.npz; or add --statistics none if it had norm_obs=False"
-)
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,7 @@ _KINDS = {
 }
 
 
-def read_checkpoint(path: Path, has_statistics: bool) -> Foreign:
+def read_checkpoint(path: Path) -> Actor:
     with needs("sb3", "reading an SB3 checkpoint"):
         import torch
     try:
@@ -57,17 +51,35 @@ def read_checkpoint(path: Path, has_statistics: bool) -> Foreign:
             data = json.loads(_part(archive, "data"))
             tensors = torch.load(io.BytesIO(_part(archive, "policy.pth")), "cpu", weights_only=True)
         weights = {name: each.float().numpy() for name, each in tensors.items()}
-        if data.get("_last_original_obs") is not None and not has_statistics:
-            raise InputError(f"it {_VEC_NORMALIZE}")
-        layers = _layers(data, weights)
-        bounds = _bounds(data["observation_space"]), _bounds(data["action_space"])
-        return Foreign(layers, *bounds, scales_actions=layers[-1].activation == "tanh")
+        return _actor(data, _layers(data, weights))
     except InputError as error:
         raise InputError(f"{path} cannot be converted: {error}") from None
     except pickle.UnpicklingError:
         raise InputError(f"{path}: policy.pth holds more than tensors, so it is not read") from None
     except (zipfile.BadZipFile, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as e:
         raise InputError(f"{path} is not a Stable-Baselines3 checkpoint ({e})") from None
+
+
+def _actor(data: Mapping[str, Any], layers: list[Layer]) -> Actor:
+    observed, acted = read_space(data["observation_space"]), read_space(data["action_space"])
+    last, original = (read_batch(data.get(name)) for name in ("_last_obs", "_last_original_obs"))
+    if original is None and data.get("_last_original_obs"):  # it has one, which is damaged
+        last, original = None, ()
+    return Actor(
+        layers,
+        observed,
+        acted,
+        unsquashes=layers[-1].activation == "tanh",
+        clips=True,
+        last_observations=LastObservations(
+            observed,
+            last,
+            original,
+            "buffer_size" in data,
+            data["num_timesteps"],
+            data.get("_episode_num", 0),
+        ),
+    )
 
 
 def _part(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -107,11 +119,3 @@ def _layers(data: Mapping[str, Any], weights: Mapping[str, Array]) -> list[Layer
     )
     squashes = kind.squashes or arguments.get("squash_output") is True
     return [*hidden, replace(last, activation="tanh" if squashes else "linear")]
-
-
-def _bounds(space: Mapping[str, Any]) -> tuple[Array, Array] | None:
-    """SB3 writes a Box's bounds as NumPy prints them, beside the pickle."""
-    if "low" not in space or "..." in space["low"]:
-        return None
-    low, high = (np.array(re.findall(r"[^\s\[\]]+", space[end]), float) for end in ("low", "high"))
-    return low, high

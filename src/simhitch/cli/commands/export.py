@@ -33,8 +33,13 @@ def export(
     ] = None,
     role: Annotated[str | None, typer.Option(help="The role to write as ONNX.")] = None,
     normalize: Annotated[
-        bool, typer.Option("--normalize", help="Scale a dataset as a learner sees it.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Scale a dataset as a learner sees it. For a checkpoint that does not tell,"
+            " whether the face that it was trained on did.",
+            show_default=False,
+        ),
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Convert a policy, a dataset or a plant's log."""
