@@ -96,6 +96,13 @@ def test_verdicts(gaps, verdict):
     assert with_gaps(np.array(gaps, float)).verdict == verdict
 
 
+def test_with_too_few_episodes_it_says_so():
+    comparison = simhitch.compare(Tank, hold, flood, episodes=5)
+    assert comparison.differences[0].verdict == "not clear"
+    assert comparison.to_json()["differences"][0]["too_few"]
+    assert "too few episodes" in str(comparison)
+
+
 def test_a_lost_episode_is_null_and_counts_in_no_figure(cli, tmp_path):
     (tmp_path / "starts.csv").write_text("level\n0.6\n1.4\n0.8\n0.9\n")
     arguments = (
@@ -138,9 +145,9 @@ def test_json_is_alone_on_standard_output(cli, tmp_path):
 
 
 def test_the_table_keeps_names_as_they_are():
-    table = str(simhitch.compare(Tank, {"[bold]mine[/x] :smile:": hold, "b": flood}, episodes=5))
+    table = str(simhitch.compare(Tank, {"[bold]mine[/x] :smile:": hold, "b": flood}, episodes=10))
     assert "[bold]mine[/x] :smile:" in table
-    assert "5 of 5" in table and "better" in table
+    assert "10 of 10" in table and "better" in table
 
 
 def test_an_earlier_folder_is_kept_unless_asked(tmp_path):
@@ -150,6 +157,24 @@ def test_an_earlier_folder_is_kept_unless_asked(tmp_path):
     simhitch.compare(Tank, "random", episodes=1, out=tmp_path, overwrite=True)
     names = {each.name for each in tmp_path.iterdir()}
     assert names == {"notes.txt", "comparison.json", "report.html"}
+
+
+def test_overwriting_removes_only_our_own_faults_and_only_after_success(tmp_path):
+    simhitch.compare(Tank, hold, episodes=1, crashes_above=0, workers=1, out=tmp_path)
+    (tmp_path / "faults/2024.json").write_text("{}")
+
+    def files():
+        return {each.name: each.read_bytes() for each in tmp_path.rglob("*") if each.is_file()}
+
+    def intrude(observation):
+        simhitch.compare(Tank, hold, episodes=1, out=tmp_path, overwrite=True)
+
+    before = files()
+    with pytest.raises(SimulatorError, match="another run is writing"):
+        simhitch.compare(Tank, intrude, out=tmp_path, overwrite=True)
+    assert files() == before and "0001.json" in before
+    simhitch.compare(Tank, hold, episodes=1, out=tmp_path, overwrite=True)
+    assert set(files()) == {"2024.json", "comparison.json", "report.html"}
 
 
 def test_a_wrong_controller_is_refused_before_any_runs(tmp_path):

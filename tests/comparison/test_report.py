@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import simhitch
-from simhitch.comparison import write_report
+from simhitch.comparison import Section, write_report
 from simhitch.contract import Picture
 from tests.comparison.menagerie import Market, Tank, flood, hold
+from tests.comparison.plants import Pair, follow
 
 HOSTILE = '"><script>document.title="owned"</script> $x^$'
 DRAWING = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="alert(1)"/>'
@@ -40,7 +41,9 @@ def test_in_a_browser_every_chart_shows_and_names_stay_text(browser, tmp_path):
     pictures = {HOSTILE: [Picture(HOSTILE, "image/svg+xml", DRAWING)]}
     comparison = dataclasses.replace(comparison, illustrate=lambda: pictures)
     curve = np.arange(5) * 1000, np.arange(5.0)
-    write_report(comparison, tmp_path / "report.html", curve=curve, facts={HOSTILE: HOSTILE})
+    section = Section(HOSTILE, HOSTILE, {"drawn": lambda axes: axes.set_xlabel(HOSTILE)})
+    added = {"facts": {HOSTILE: HOSTILE}, "lines": [HOSTILE, "so"], "sections": [section]}
+    write_report(comparison, tmp_path / "report.html", curve=curve, **added)
     browser.get((tmp_path / "report.html").as_uri())
 
     def each(selector, attribute):
@@ -51,6 +54,8 @@ def test_in_a_browser_every_chart_shows_and_names_stay_text(browser, tmp_path):
     assert each("script, u, h3 b", "tagName") == []
     assert each("#returns td.name", "textContent") == [HOSTILE, "other"]
     assert each("#metrics td.name", "textContent") == ["<img src=x>"]
+    assert each("#verdict p", "textContent") == [HOSTILE, "so"]
+    assert HOSTILE in each("h2", "textContent") and "drawn" in each("img", "alt")
     assert each("dd", "textContent") == [HOSTILE]
     assert {"purse", "offers, how many", "desk", "price[1]", "</title>, least of 5 x 6"} <= set(
         each("figcaption b", "textContent")
@@ -78,6 +83,18 @@ def test_each_field_is_drawn_with_its_unit_bounds_and_set_point(tmp_path):
     assert "The share of episodes that are still running" in drawn
     assert "0 to 2 m, set point 1" in page
     assert all(str(seed) in page for seed in comparison.seeds)  # of the failures
+
+
+def test_episodes_are_drawn_in_real_time_with_set_points_and_limits_and_without_random(tmp_path):
+    options = {"episodes": 5, "hold": 20, "spread": 1, "out": tmp_path}
+    comparison = simhitch.compare(Pair, "random", follow, episode=[0, 1, 2], **options)
+    drawn, order = charts(tmp_path / "report.html"), np.argsort(comparison["follow"].returns)
+    worst = drawn[f"Episode {order[0]}, the worst for follow"]
+    assert {"y[0] (m)", "u[1] (V)", "time (s)", "14", "set point", "ceiling 5"} <= worst
+    assert not {"r[0]", "60"} & worst  # 60 steps last 15 s
+    assert f"Episode {order[2]}, the median for follow" in drawn
+    assert all(any(title.startswith(f"Episode {n}") for title in drawn) for n in range(3))
+    assert not any("random" in texts for texts in drawn.values())
 
 
 def test_a_report_can_be_written_when_every_episode_is_lost(tmp_path):

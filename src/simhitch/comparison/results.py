@@ -1,22 +1,68 @@
-"""The outcome of a comparison, and its statistics."""
+"""What each controller made of the same episodes, and how they differ."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
-from simhitch.contract import Array, Picture, Spec, Values, unknown
-from simhitch.files.strict_json import plain
+from simhitch.comparison.loops import Loop, figure_json
+from simhitch.comparison.statistics import (
+    FEWEST_EPISODES,
+    Estimate,
+    Interval,
+    mean_interval,
+    median_interval,
+    outweighs_a_setback,
+    ratio,
+    share_interval,
+)
+from simhitch.contract import Array, Limit, Spec, Values, unknown
 
-FORMAT_VERSION = 1
-CONFIDENCE = 0.95
-_RESAMPLES = 10_000
-_MOST_DRAWS = 20_000_000  # many episodes get fewer resamples, down to a tenth
+
+@dataclass(frozen=True)
+class Crossings:
+    """How one controller kept one limit, in the episodes that it finished."""
+
+    limit: Limit
+    excess: Array = field(repr=False)
+    """The furthest that each episode went beyond the limit. Negative if it stayed within."""
+
+    @property
+    def count(self) -> int:
+        return int((self.excess > 0).sum())
+
+    @property
+    def episodes(self) -> int:
+        return int((~np.isnan(self.excess)).sum())
+
+    @property
+    def rate(self) -> float:
+        return self.count / self.episodes if self.episodes else math.nan
+
+    @property
+    def interval(self) -> Interval:
+        return share_interval(self.count, self.episodes)
+
+    @property
+    def worst(self) -> float:
+        return float(np.fmax.reduce(self.excess))
+
+    @property
+    def kept(self) -> bool:
+        return self.rate <= self.limit.chance
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rate": self.rate,
+            "interval": self.interval,
+            "chance": self.limit.chance,
+            "kept": self.kept,
+            "worst_excess": self.worst,
+        }
 
 
 @dataclass(frozen=True)
@@ -33,6 +79,13 @@ class Result:
     traces: Mapping[str, Values] = field(repr=False)
     """By role, a sample of the decisions."""
     scenes: Sequence[Values] = field(repr=False)
+    loops: Mapping[str, Loop] = field(default_factory=dict, repr=False)
+    travel: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
+    """How far each input moved in an episode; for a Choice, how often."""
+    limits: Mapping[str, Crossings] = field(default_factory=dict, repr=False)
+    trajectories: Mapping[str, Values] = field(default_factory=dict, repr=False)
+    """By role, the rows of as many whole episodes as were kept."""
+    is_random: bool = field(default=False, repr=False)
 
     @property
     def finished(self) -> Array:
@@ -62,8 +115,50 @@ class Result:
         failed = self.episode_metrics.get("failed")
         return None if failed is None else int((failed > 0).sum())
 
+    @property
+    def cost_per_step(self) -> float:
+        """Minus all returns, over all steps: what is published as an average cost."""
+        return self._cost_per_step[0]
+
+    @property
+    def cost_per_step_interval(self) -> Interval:
+        return self._cost_per_step[1]
+
+    @property
+    def troubles(self) -> Values:
+        """For each thing that can go wrong, the episodes in which it did."""
+        failed = self.episode_metrics.get("failed", np.zeros(len(self.returns))) > 0
+        crossed = {f"crossed {name}": each.excess > 0 for name, each in self.limits.items()}
+        return {"lost": ~self.finished, "failed": failed, **crossed}
+
+    @property
+    def broken_limits(self) -> list[str]:
+        return [name for name, each in self.limits.items() if not each.kept]
+
+    @property
+    def _cost_per_step(self) -> tuple[float, Interval]:
+        return ratio(-self.returns[self.finished], self.steps[self.finished])
+
     def over_finished(self, statistic: Callable[[Array], Any], values: Array) -> float:
         return float(statistic(values[self.finished])) if self.finished.any() else math.nan
+
+    def figures(self) -> dict[str, Any]:
+        """For JSON: all but what is listed episode by episode."""
+        return {
+            "name": self.name,
+            "lost": self.lost,
+            "metrics": self.metrics,
+            "mean": self.mean,
+            "median": self.median,
+            "failures": self.failures,
+            "cost_per_step": {"mean": self.cost_per_step, "interval": self.cost_per_step_interval},
+            "limits": {name: each.to_json() for name, each in self.limits.items()},
+            "loops": {name: each.to_json() for name, each in self.loops.items()},
+            "travel": {name: figure_json(each) for name, each in self.travel.items()},
+            "metric_figures": {
+                name: asdict(Estimate.of(each)) for name, each in self.episode_metrics.items()
+            },
+        }
 
 
 @dataclass(frozen=True)
@@ -76,22 +171,38 @@ class Difference:
     wins: int
     losses: int
     mean: float
-    mean_interval: tuple[float, float]
+    mean_interval: Interval
     median: float
-    median_interval: tuple[float, float]
+    median_interval: Interval
+    too_few: bool = False
+    """Whether there are too few episodes for a verdict, whatever the interval says."""
+
+    @classmethod
+    def of(cls, name: str, against: str, gaps: Array) -> Self:
+        gaps = gaps[np.isfinite(gaps)]
+        mean, median = (gaps.mean(), np.median(gaps)) if len(gaps) else (math.nan, math.nan)
+        low, high = mean_interval(gaps)
+        too_few = len(gaps) < FEWEST_EPISODES or (
+            (low > 0 or high < 0) and not outweighs_a_setback(np.sign(mean) * gaps)
+        )
+        counts = len(gaps), int((gaps > 0).sum()), int((gaps < 0).sum())
+        figures = float(mean), (low, high), float(median), median_interval(gaps)
+        return cls(name, against, *counts, *figures, too_few)
 
     @property
     def verdict(self) -> str:
-        """Whether the mean's interval lies clear of zero, and on which side."""
+        """Whether the mean lies clear of zero, and on which side."""
         low, high = self.mean_interval
         if self.episodes and not self.wins and not self.losses:
             return "identical"
+        if self.too_few:
+            return "not clear"
         return "better" if low > 0 else "worse" if high < 0 else "not clear"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
-    """`comparison["pid"]` is that controller's `Result`. Printing it gives a table."""
+class PairedResults:
+    """`results["pid"]` is that controller's `Result`."""
 
     spec: Spec
     options: Mapping[str, Any]
@@ -101,8 +212,8 @@ class Comparison:
     starts: Values
     """Each episode's fixed start; empty if the simulator chose them."""
     controllers: Sequence[Result]
-    illustrate: Callable[[], Mapping[str, Sequence[Picture]]]
-    """Has the simulator draw the first episode of each controller."""
+    notes: Sequence[str] = field(default=(), kw_only=True)
+    """What a reader must know, such as that the episodes are not paired."""
 
     def __getitem__(self, name: str) -> Result:
         by_name = {result.name: result for result in self.controllers}
@@ -110,18 +221,12 @@ class Comparison:
             raise unknown("controller", name, by_name)
         return by_name[name]
 
-    def __repr__(self) -> str:
-        from simhitch.comparison.summary import as_text
-
-        return as_text(self)
+    @property
+    def contenders(self) -> Sequence[Result]:
+        return without_random(self.controllers)
 
     def difference(self, name: str, against: str) -> Difference:
-        gaps = self[name].returns - self[against].returns
-        gaps = gaps[np.isfinite(gaps)]
-        mean, median = (gaps.mean(), np.median(gaps)) if len(gaps) else (math.nan, math.nan)
-        means, medians = _bootstrap(gaps)
-        counts = len(gaps), int((gaps > 0).sum()), int((gaps < 0).sum())
-        return Difference(name, against, *counts, float(mean), means, float(median), medians)
+        return Difference.of(name, against, self[name].returns - self[against].returns)
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -129,49 +234,20 @@ class Comparison:
         pairs = itertools.combinations(self.controllers, 2)
         return [self.difference(one.name, other.name) for one, other in pairs]
 
-    def to_json(self) -> dict[str, Any]:
-        """Strict JSON: what is not known is null."""
-        controllers = [
-            {
-                "name": each.name,
-                "returns": each.returns,
-                "lost": each.lost,
-                "metrics": each.metrics,
-                "mean": each.mean,
-                "median": each.median,
-                "failures": each.failures,
-                "steps": each.steps,
-                "terminated": each.terminated,
-                "episode_metrics": each.episode_metrics,
-            }
-            for each in self.controllers
-        ]
-        document = {
-            "format_version": FORMAT_VERSION,
-            "simulator": self.spec.name,
-            "options": self.options,
-            "seed": self.seed,
-            "episodes": len(self.seeds),
-            "seeds": self.seeds,
-            "starts": self.starts,
-            "controllers": controllers,
-            "confidence": CONFIDENCE,
-            "differences": [asdict(each) for each in self.differences],
-        }
-        return {name: plain(value) for name, value in document.items()}
+    @cached_property
+    def notable_episodes(self) -> Mapping[str, int]:
+        """The first contender's "median" and "worst", unless it finished none.
+
+        The worst has the lowest return of those in which it failed or crossed a limit, if any.
+        """
+        result = self.contenders[0]
+        ranked = np.argsort(result.returns, kind="stable")[: result.finished.sum()]
+        if not len(ranked):
+            return {}
+        worst = ranked[np.any([each[ranked] for each in result.troubles.values()], axis=0).argmax()]
+        return {"median": int(ranked[len(ranked) // 2]), "worst": int(worst)}
 
 
-def _bootstrap(gaps: Array) -> tuple[tuple[float, float], tuple[float, float]]:
-    """Intervals for the mean and the median, by resampling episodes."""
-    count = len(gaps)
-    if count < 2:
-        return (math.nan, math.nan), (math.nan, math.nan)
-    rng = np.random.default_rng(0)
-    resamples = np.clip(_MOST_DRAWS // count, _RESAMPLES // 10, _RESAMPLES)
-    batch = max(1, 1_000_000 // count)
-    batches = (rng.choice(gaps, (min(batch, left), count)) for left in range(resamples, 0, -batch))
-    found = np.hstack([[each.mean(axis=1), np.median(each, axis=1)] for each in batches])
-    # Plain percentiles are too narrow on few episodes. These are the expanded ones (Hesterberg).
-    tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, (1 - CONFIDENCE) / 2))
-    means, medians = np.quantile(found, [tail, 1 - tail], axis=1).T.tolist()
-    return tuple(means), tuple(medians)
+def without_random(results: Sequence[Result]) -> Sequence[Result]:
+    """Those that are worth a line in a chart or a table. `random` is, only if it is alone."""
+    return [each for each in results if not each.is_random] or results

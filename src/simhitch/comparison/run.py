@@ -1,42 +1,35 @@
 """`compare`: the same episodes for each controller."""
 
+import dataclasses
 import json
 import math
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from simhitch.comparison.filming import Filmed
+from simhitch.comparison.comparison import Comparison, checked_episode
+from simhitch.comparison.playing import Trial, replayed, result_of
 from simhitch.comparison.report import write_report
-from simhitch.comparison.results import Comparison, Result
-from simhitch.comparison.traces import Trace
-from simhitch.contract import (
-    TRUNCATED,
-    Controller,
-    InputError,
-    Picture,
-    Simulator,
-    SimulatorError,
-    Spec,
-    Values,
-    join,
-)
+from simhitch.comparison.results import Result
+from simhitch.comparison.sweep import read_axes
+from simhitch.comparison.sweeping import EPISODES_A_POINT, checked_axes, run_sweep
+from simhitch.comparison.trials import run_trials
+from simhitch.contract import InputError, Picture, Values
+from simhitch.contract.errors import say_mended
 from simhitch.controllers.resolve import make_controller
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
-from simhitch.files.atomic import PathLike, check_unused, replacing
+from simhitch.files.atomic import PathLike, check_unused, replacing, sole_writer
 from simhitch.files.strict_json import name_of
 from simhitch.randomness.seeds import episode_seeds
-from simhitch.sources.source import Source
-from simhitch.stepping.episodes import episode_columns, slices
-from simhitch.stepping.rollout import Ended, Plan, play
+from simhitch.sources.source import Source, split_keywords
+from simhitch.stepping.episodes import slices
+from simhitch.stepping.rollout import Plan
 from simhitch.stepping.starts import make_plan, most_episodes
-from simhitch.terminal import progress_bar
 
 DEFAULT_EPISODES = 50
 _CLUSTER_SLICES = 16  # for each controller
@@ -49,6 +42,8 @@ def compare(
     episodes: int | None = None,
     starts: Any = None,
     seed: int = 0,
+    sweep: Any = None,
+    episode: int | Sequence[int] | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     worlds: int | None = None,
@@ -61,37 +56,55 @@ def compare(
     """Runs each controller on the same seeds and starts.
 
     `controllers` is a list, or a mapping from name to controller; they may also be given one by
-    one. `starts` is "random", "grid", "grid:POINTS", a CSV or .npy file, or arrays. With `out`,
-    that folder gets `comparison.json` and `report.html`. `options`, and any other keyword, are
-    the source's options.
+    one. `starts` is "random", "grid", "grid:POINTS", a CSV or .npy file, or arrays. `sweep` is
+    {name: (low, high[, points])} for one or two start fields or options. With `out`, that folder
+    gets `comparison.json` and `report.html`, which also draws each `episode`. `options`, and any
+    other keyword, are the source's options.
     """
     named = _named(controllers, more)
-    if out is not None and (not overwrite or Path(out).is_file()):
-        check_unused(out)
-    faults = None if out is None else Path(out) / "faults"
-    source = Source.of(source, options, keywords)
-    runtime = Runtime(worlds, workers, timeout, ray, faults)
+    source, ours = split_keywords(source, options, keywords, sweep=sweep, episode=episode)
+    runtime = Runtime(worlds, workers, timeout, ray, None if out is None else Path(out) / "faults")
+    axes = checked_axes(read_axes(ours["sweep"]), source, runtime) if ours["sweep"] else []
+    wanted = [] if ours["episode"] is None else np.ravel(ours["episode"]).tolist()
     most = most_episodes(episodes, starts, DEFAULT_EPISODES)
-    with open_simulator(source, runtime.with_worlds(1) if ray else runtime, most) as simulator:
-        spec = simulator.spec
-        plan = make_plan(spec, seed, episodes, starts, DEFAULT_EPISODES)
-        made = {name: make_controller(each, simulator) for name, each in named.items()}
-        if faults is not None:
-            faults.parent.mkdir(parents=True, exist_ok=True)
-            shutil.rmtree(faults, ignore_errors=True)
-        with progress_bar("Comparing", len(named) * len(plan.episodes)) as count:
+    with _output(out, overwrite):
+        with open_simulator(source, runtime.with_worlds(1) if ray else runtime, most) as simulator:
+            spec = simulator.spec
+            plan = make_plan(spec, seed, episodes, starts, DEFAULT_EPISODES)
+            chosen = [checked_episode(each, len(plan.episodes)) for each in wanted]
+            for each in named.values():
+                make_controller(each, simulator)  # a wrong one is refused before any has run
+            trials = _trials(named, plan, runtime)
             if ray:
-                played = _play_on_cluster(source, runtime, named, plan, count)
-            else:
-                played = {name: [_play(simulator, name, made[name], plan, count)] for name in made}
-    results = [_result(spec, name, parts) for name, parts in played.items()]
-    seeds = episode_seeds(plan.seed, np.asarray(plan.episodes))
-    illustrate = partial(_illustrate, source, runtime, results)
-    comparison = Comparison(spec, source.options, plan.seed, seeds, plan.start, results, illustrate)
-    if out is not None:
-        with replacing(Path(out) / "comparison.json") as path:
-            path.write_text(json.dumps(comparison.to_json()) + "\n", encoding="utf-8")
-        write_report(comparison, Path(out) / "report.html")
+                simulator.close()
+            played = run_trials("Comparing", source, runtime, trials, None if ray else simulator)
+        each_has = len(played) // len(named)
+        results = [
+            result_of(spec, name, played[place * each_has :][:each_has])
+            for place, name in enumerate(named)
+        ]
+        afterwards = dataclasses.replace(runtime, worlds=1, faults=None)
+        comparison = Comparison(
+            spec,
+            source.options,
+            plan.seed,
+            episode_seeds(plan.seed, np.asarray(plan.episodes)),
+            plan.start,
+            results,
+            partial(_illustrate, source, afterwards, results),
+            notes=[note for each in played for note in each.notes],
+            replay=partial(_replay, source, afterwards, named, plan),
+            chosen_episodes=chosen,
+        )
+        if axes:
+            if episodes is None and not plan.start:
+                plan = Plan(plan.seed, range(EPISODES_A_POINT))
+            swept = run_sweep(axes, source, runtime, named, plan, comparison)
+            comparison = dataclasses.replace(comparison, sweep=swept)
+        if out is not None:
+            with replacing(Path(out) / "comparison.json") as path:
+                path.write_text(json.dumps(comparison.to_json()) + "\n", encoding="utf-8")
+                write_report(comparison, Path(out) / "report.html")  # both are replaced, or neither
     return comparison
 
 
@@ -110,78 +123,38 @@ def _named(controllers: Any, more: Sequence[Any]) -> dict[str, Any]:
     return named
 
 
-@dataclass(frozen=True)
-class _Played:
-    """What one controller made of a slice of the plan."""
+@contextmanager
+def _output(out: PathLike | None, overwrite: bool) -> Iterator[None]:
+    """Holds the folder. An earlier comparison's faults go only once the new one is written."""
+    if out is None:
+        yield
+        return
+    with sole_writer(out):
+        if not overwrite:
+            check_unused(out)
+        earlier = list(filter(_is_fault, Path(out).glob("faults/[0-9]*.json")))
+        yield
+        for each in earlier:
+            each.unlink(missing_ok=True)
 
-    episodes: Values
-    traces: Mapping[str, Trace]
-    scenes: Sequence[Values]
 
+def _is_fault(path: Path) -> bool:
+    from simhitch.execution.workers.faults import Fault
 
-def _play(
-    simulator: Simulator, name: str, controller: Controller, plan: Plan, count: Callable[[int], Any]
-) -> _Played:
-    filmed = Filmed(simulator, rolling=plan.episodes[0] == 0)
-    traces = {each: Trace(role) for each, role in simulator.spec.roles.items()}
-    ended: list[Ended] = []
-    cut_off: set[int] = set()
     try:
-        for progress in play(filmed, controller, plan, remember=True):
-            for role, each in progress.transitions.items():
-                traces[role].add(each.memo, each.outcome.agent, each.outcome.reward)
-                cut_off.update(each.memo["episode"][each.outcome.status == TRUNCATED].tolist())
-            ended += progress.ended
-            count(sum(len(each.episode) for each in progress.ended))
-    except SimulatorError as error:
-        error.simulator = f"with {name!r}, {error.simulator or simulator.spec.name}"
-        raise
-    episodes = episode_columns(ended, simulator.spec.metrics)
-    episodes["terminated"] = ~np.isin(episodes["episode"], list(cut_off)) & ~episodes["lost"]
-    return _Played(episodes, traces, filmed.scenes)
+        Fault.load(path)
+    except InputError:
+        return False
+    return True
 
 
-def _play_on_cluster(
-    source: Source,
-    runtime: Runtime,
-    named: Mapping[str, Any],
-    plan: Plan,
-    count: Callable[[int], Any],
-) -> dict[str, list[_Played]]:
-    from simhitch.execution.cluster import on_cluster
-
-    plans = slices(plan, math.ceil(len(plan.episodes) / _CLUSTER_SLICES))
-    items = [(name, controller, each) for name, controller in named.items() for each in plans]
-    played: dict[str, list[_Played]] = {name: [] for name in named}
-    outcomes = on_cluster(source, runtime, named.values(), _play_slice, items)
-    for (name, _, each), outcome in zip(items, outcomes, strict=True):
-        played[name].append(outcome)
-        count(len(each.episodes))
-    return played
-
-
-def _play_slice(source: Source, runtime: Runtime, item: tuple[str, Any, Plan]) -> _Played:
-    name, controller, plan = item
-    with open_simulator(source, runtime, len(plan.episodes)) as simulator:
-        return _play(simulator, name, make_controller(controller, simulator), plan, lambda _: None)
-
-
-def _result(spec: Spec, name: str, parts: Sequence[_Played]) -> Result:
-    episodes = join([part.episodes for part in parts])
-    first, *rest = parts
-    for part in rest:
-        for role, trace in part.traces.items():
-            first.traces[role].absorb(trace)
-    lost = episodes["episode"][episodes["lost"]]
-    return Result(
-        name,
-        episodes["return"],
-        episodes["steps"],
-        episodes["terminated"],
-        {metric: episodes[f"metric.{metric}"] for metric in spec.metrics},
-        {role: trace.sample(lost) for role, trace in first.traces.items()},
-        first.scenes,
-    )
+def _trials(named: Mapping[str, Any], plan: Plan, runtime: Runtime) -> list[Trial]:
+    plans = slices(plan, math.ceil(len(plan.episodes) / _CLUSTER_SLICES)) if runtime.ray else [plan]
+    return [
+        Trial(name, controller, each, checks_simulator=not place)
+        for place, (name, controller) in enumerate(named.items())
+        for each in plans
+    ]
 
 
 def _illustrate(
@@ -189,5 +162,24 @@ def _illustrate(
 ) -> dict[str, Sequence[Picture]]:
     if not any(each.scenes for each in results):
         return {}
-    with open_simulator(source, runtime.with_worlds(1)) as simulator:
+    with open_simulator(source, runtime) as simulator:
         return {each.name: simulator.illustrate(each.scenes) for each in results if each.scenes}
+
+
+def _replay(
+    source: Source,
+    runtime: Runtime,
+    named: Mapping[str, Any],
+    plan: Plan,
+    result: Result,
+    episode: int,
+) -> Mapping[str, Values]:
+    trial = Trial(result.name, named[result.name], dataclasses.replace(plan, episodes=[episode]))
+    with open_simulator(source, runtime) as simulator:
+        found, rows = replayed(simulator, trial)
+    if not math.isclose(found, result.returns[episode], rel_tol=1e-3, abs_tol=1e-9):
+        say_mended(
+            f"episode {episode} of {result.name} was run again to be shown, and did not repeat:"
+            f" its return is {found:g}, and was {result.returns[episode]:g}"
+        )
+    return rows

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, Real, Role, Set, Values, join, take
-from simhitch.execution.jobs import steps_within
 from simhitch.randomness.seeds import mix
+from simhitch.stepping.episodes import steps_within
 
 _MOST_ROWS = 100_000
 _MOST_ELEMENTS = 24  # of one array; a larger one is shown by its mean, least and greatest
@@ -81,7 +81,7 @@ def _elements(field: Column) -> Iterator[tuple[str, Column, int | str]]:
         single: Column
         if isinstance(field, Choice):
             single = Choice(field.counts[place], first=low[place], names=field.names)
-        elif field.setpoint is None:
+        elif field.setpoint is None or isinstance(field.setpoint, str):
             single = Real(low[place], high[place], unit=field.unit)
         else:
             setpoint = np.broadcast_to(field.setpoint, field.shape)[index]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from simhitch.cli import options
+from simhitch.contract import InputError
 
 Starts = Annotated[
     str | None,
@@ -27,6 +28,17 @@ def compare(
     ] = None,
     starts: Starts = None,
     seed: options.Seed = 0,
+    sweep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LOW:HIGH[:POINTS]",
+            help="Vary a start field, an uncertain parameter or an option. Twice gives a map.",
+        ),
+    ] = None,
+    episode: Annotated[
+        list[int] | None,
+        typer.Option(min=0, metavar="N", help="Draw this episode in the report. Repeatable."),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Gets comparison.json and report.html.")
     ] = None,
@@ -41,9 +53,13 @@ def compare(
     """Run controllers on the same episodes, and say how they differ."""
     from simhitch import comparison
 
+    if episode and out is None:
+        raise InputError("--episode draws an episode in the report, so it needs --out DIR")
     what = {"episodes": episodes, "starts": starts, "seed": seed, "out": out}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
-    keywords: dict[str, Any] = what | how | {"overwrite": overwrite}
+    keywords: dict[str, Any] = (
+        what | how | {"overwrite": overwrite, "sweep": sweep, "episode": episode}
+    )
     with options.stdout_reserved():
         result = comparison.compare(options.source_of(source, set_options), controllers, **keywords)
     typer.echo(json.dumps(result.to_json()) if as_json else result)
