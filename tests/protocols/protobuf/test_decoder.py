@@ -118,6 +118,22 @@ def test_a_wrong_type_is_found_inside_a_repeated_message():
         decode(Plant, sender(orders=[order]).SerializeToString())
 
 
+def test_packed_floats_are_not_read_as_doubles():
+    floats, doubles = (message("List", f"repeated {kind} x") for kind in ("float", "double"))
+    rows = np.random.default_rng(0).normal(20, 5, (200, 4))
+    with pytest.raises(SimulatorError, match="are not a List"):
+        decode(doubles, floats(x=[1, 2, 3]).SerializeToString())
+    decoder = MessageDecoder(doubles)
+    with pytest.raises(SimulatorError, match="'x' holds pairs of floats.*float, not double"):
+        for row in rows[:8]:
+            decoder.decode_one(floats(x=row).SerializeToString())
+
+    clock = 1.7e9 + 256 + np.arange(800).reshape(200, 4) / 1000
+    for true in (rows, rows.round(2), rows.round(), rows.astype(np.float32), clock):
+        decoder = MessageDecoder(doubles, {"x": 4})
+        assert [decoder.decode_one(doubles(x=row))["x"].tolist() for row in true] == true.tolist()
+
+
 def test_a_real_may_decay_to_a_subnormal_number():
     decoder = MessageDecoder(Pair)
     decoder.decode_one(Pair(a=1))

@@ -19,14 +19,13 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.loading.user_code import check_count
+from simhitch.protocols.protobuf.mistyped import SMALLEST_NORMAL, TypeCheck
 from simhitch.protocols.protobuf.wire import TYPE_NAMES, not_in_enum, parse
 
 ROOM = 16
 """Entries that a repeated field may hold, unless its length is given."""
 MOST_NUMBERS = 10_000_000
 MOST_FIELDS = 10_000
-
-_SMALLEST_NORMAL = {"float": 2.0**-126, "double": 2.0**-1022}
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class _Part:
 
     attribute: str
     name: str
-    tally: str | None
+    counter: str | None
     """The column that says whether it is present, or how many entries it has."""
     room: int | None
     """None unless it is repeated."""
@@ -63,7 +62,7 @@ class MessageDecoder:
         """Fields that hold no fixed set of numbers: text, bytes, and types within themselves."""
         self._class = message_class
         self._lengths = lengths or {}
-        self._unproven: dict[str, float] = {}
+        self._types = TypeCheck()
         self._numbers = 0
         self._parts = self._plan((message_class.DESCRIPTOR,), "", ())
         for name in self._lengths.keys() - self.counts.keys():
@@ -80,52 +79,52 @@ class MessageDecoder:
         }
         for row, message in enumerate(messages):
             _fill(columns, (row,), self._parts, message)
-        self._refuse_integers_read_as_reals(columns)
+        self._types.check(columns)
         return columns
 
     def decode_one(self, observation: Any) -> dict[str, Array]:
         return {name: column[0] for name, column in self.decode([observation]).items()}
 
-    def _plan(self, lineage: tuple[Any, ...], prefix: str, shape: tuple[int, ...]) -> list[_Part]:
+    def _plan(self, ancestors: tuple[Any, ...], prefix: str, shape: tuple[int, ...]) -> list[_Part]:
         parts = []
-        for field in lineage[-1].fields:
-            if _holds_numbers(field, lineage):
-                parts.append(self._plan_field(field, lineage, prefix, shape))
+        for field in ancestors[-1].fields:
+            if _holds_numbers(field, ancestors):
+                parts.append(self._plan_field(field, ancestors, prefix, shape))
             else:
                 self.left_out.append(prefix + field.name)
         return parts
 
     def _plan_field(
-        self, field: Any, lineage: tuple[Any, ...], prefix: str, shape: tuple[int, ...]
+        self, field: Any, ancestors: tuple[Any, ...], prefix: str, shape: tuple[int, ...]
     ) -> _Part:
         name = prefix + field.name
-        tally = room = members = places = None
+        counter = room = members = places = None
         if field.is_repeated:
             room = check_count(f"the length of {name}", self._lengths.get(name, ROOM))
-            tally = self.counts[name] = prefix + _unused(f"{field.name}_count", lineage[-1])
-            self.fields[tally] = Integer(0, room, shape=shape)
+            counter = self.counts[name] = prefix + _unused(f"{field.name}_count", ancestors[-1])
+            self.fields[counter] = Integer(0, room, shape=shape)
             shape = (*shape, room)
-        elif field.has_presence and not field.is_required and not _is_entry(lineage[-1]):
-            tally = prefix + _unused(f"has_{field.name}", lineage[-1])
-            self.fields[tally] = Integer(0, 1, shape=shape)
+        elif field.has_presence and not field.is_required and not _is_entry(ancestors[-1]):
+            counter = prefix + _unused(f"has_{field.name}", ancestors[-1])
+            self.fields[counter] = Integer(0, 1, shape=shape)
 
         self._count(name, shape)
         kind = TYPE_NAMES[field.type]
         if field.message_type:
-            members = self._plan((*lineage, field.message_type), f"{name}.", shape)
+            members = self._plan((*ancestors, field.message_type), f"{name}.", shape)
         elif field.enum_type:
             names: dict[int, str] = {}
             for value in field.enum_type.values:
                 names.setdefault(value.number, value.name)  # the first of any aliases
             places = {number: place for place, number in enumerate(names)}
             self.fields[name] = Choice(len(names), shape=shape, names=tuple(names.values()))
-        elif kind in _SMALLEST_NORMAL:
-            self._unproven[name] = _SMALLEST_NORMAL[kind]
+        elif kind in SMALLEST_NORMAL:
+            self._types.watch(name, kind, field.is_repeated)
             self.fields[name] = Real(shape=shape)
         else:
             low = 0 if kind.startswith(("bool", "uint", "fixed")) else -np.inf
             self.fields[name] = Integer(low, 1 if kind == "bool" else np.inf, shape=shape)
-        return _Part(field.name, name, tally, room, members, places)
+        return _Part(field.name, name, counter, room, members, places)
 
     def _count(self, name: str, shape: tuple[int, ...]) -> None:
         self._numbers += math.prod(shape)
@@ -135,19 +134,6 @@ class MessageDecoder:
                 f" fields at {name!r}; give its repeated fields smaller lengths"
             )
 
-    def _refuse_integers_read_as_reals(self, columns: Mapping[str, Array]) -> None:
-        """A fixed-width integer is sent as a real is, and then reads as a subnormal number.
-
-        A true real can decay to one too, so a field is trusted once it has held an ordinary value.
-        """
-        for name, smallest in list(self._unproven.items()):
-            largest = np.abs(columns[name]).max(initial=0)
-            if largest >= smallest:
-                del self._unproven[name]
-            elif largest > 0:
-                cause = f"is {largest:g}, as it would be if the sender declared a fixed integer"
-                raise SimulatorError(f"{cause}; give both sides the same schema", field=name)
-
 
 def _fill(
     columns: dict[str, Array], row: tuple[int, ...], parts: list[_Part], message: Any
@@ -155,8 +141,8 @@ def _fill(
     for part in parts:
         value = getattr(message, part.attribute)
         if part.room is None:
-            if part.tally:
-                columns[part.tally][row] = message.HasField(part.attribute)
+            if part.counter:
+                columns[part.counter][row] = message.HasField(part.attribute)
             _put(columns, row, part, value)
             continue
         if len(value) > part.room:
@@ -168,7 +154,7 @@ def _fill(
         if isinstance(value, Mapping):
             entry: Any = value.GetEntryClass()  # type: ignore[attr-defined]
             value = [entry(key=key, value=value[key]) for key in sorted(value)]
-        columns[str(part.tally)][row] = len(value)
+        columns[str(part.counter)][row] = len(value)
         if part.members is None and part.places is None:
             _put(columns, (*row, slice(len(value))), part, value[:])
         else:
@@ -189,13 +175,13 @@ def _put(columns: dict[str, Array], place: tuple[Any, ...], part: _Part, value: 
         raise SimulatorError(cause, field=part.name) from None
 
 
-def _holds_numbers(field: Any, lineage: tuple[Any, ...]) -> bool:
+def _holds_numbers(field: Any, ancestors: tuple[Any, ...]) -> bool:
     inner = field.message_type
     if inner is None:
         return TYPE_NAMES[field.type] not in ("string", "bytes")
     if _is_entry(inner):
-        return _holds_numbers(inner.fields_by_name["key"], lineage)
-    return inner not in lineage
+        return _holds_numbers(inner.fields_by_name["key"], ancestors)
+    return inner not in ancestors
 
 
 def _is_entry(schema: Any) -> bool:
