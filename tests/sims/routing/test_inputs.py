@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import simhitch
-from simhitch import InputError
+from simhitch import InputError, MendWarning
+from simhitch.sims.routing.inputs.network import read_network
 from simhitch.sims.routing.simulator import ABILENE
 
 FILES = {
@@ -87,3 +88,10 @@ def test_a_schedule_from_a_spreadsheet_is_the_clean_one(tmp_path):
     assert clean["generated"] > 90
     with pytest.raises(InputError, match=r"rates.csv, row 3: inter_arrival_mean must be above 0"):
         generated("time,inter_arrival_mean\n0,10\n100,-1\n")
+
+
+def test_a_link_without_coordinates_gets_3_ms_and_a_note(tmp_path):
+    file = tmp_path / "network.graphml"
+    file.write_text(ABILENE.read_text("utf-8").replace("Latitude", "Unused"), "utf-8")
+    with pytest.warns(MendWarning, match=r"edge from \d+ to \d+ .* is 3 ms \(14 in all\)"):
+        assert {link.delay for link in read_network(file).links} == {3}

@@ -11,6 +11,7 @@ import networkx as nx
 from geographiclib.geodesic import Geodesic
 
 from simhitch.contract import InputError, unknown
+from simhitch.contract.errors import say_mended
 from simhitch.files.atomic import PathLike
 from simhitch.sims.routing.inputs.reading import existing_file, number
 
@@ -133,6 +134,16 @@ class _GraphML:
                 raise InputError(f"{place}: there is no node {end}")
             ends = min(places[source], places[target]), max(places[source], places[target])
             edges[ends] = place, self._data(place, element), nodes[source], nodes[target]
+        unplaced = [
+            place
+            for place, data, source, target in edges.values()
+            if "LinkDelay" not in data and None in (source.coordinates, target.coordinates)
+        ]
+        if unplaced:
+            say_mended(
+                f"{unplaced[0]} has no LinkDelay, and an end without Latitude and Longitude, so"
+                f" its delay is {_DELAY_WITHOUT_COORDINATES:g} ms ({len(unplaced):,} in all)"
+            )
         return [
             Link(
                 ends,
