@@ -1,10 +1,13 @@
+import subprocess
+import sys
+
 import h5py
 import minari
 import numpy as np
 import pytest
 
 import simhitch
-from simhitch import InputError
+from simhitch import InputError, MendWarning
 from simhitch.datasets import export_dataset
 from tests.comparison.menagerie import CLERK, Market, Tank
 
@@ -119,3 +122,68 @@ def test_an_earlier_export_is_kept_unless_asked(tank, tmp_path, to):
         export_dataset(tank.path, tmp_path / "out", to=to)
     export_dataset(tank.path, tmp_path / "out", to=to, overwrite=True)
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_minari_lists_a_dataset_in_a_namespace(tank, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    export_dataset(tank.path, tmp_path / "plant/north/tank-v0", to="minari")
+    assert list(minari.list_local_datasets()) == ["plant/north/tank-v0"]
+    assert minari.namespace.list_local_namespaces() == ["plant", "plant/north"]
+    with pytest.warns(MendWarning, match="cannot list .* such as plant/my_tank-v0"):
+        export_dataset(tank.path, tmp_path / "plant/my tank", to="minari")
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_minari_recovers_the_environment_with_its_options(tmp_path, monkeypatch, normalize):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    simhitch.record(Tank, "random", tmp_path / "data", starts=[0.5, 1.5], horizon=7)
+    export_dataset(tmp_path / "data", tmp_path / "tank-v0", to="minari", normalize=normalize)
+    loaded = minari.load_dataset("tank-v0")
+    episode, (about,) = loaded[1], loaded.storage.get_episode_metadata([1])
+    with loaded.recover_environment() as environment:
+        assert environment.observation_space == loaded.observation_space
+        seen = [environment.reset(seed=about["seed"], options=about["options"])[0]]
+        steps = list(map(environment.unwrapped.step, episode.actions))
+    np.testing.assert_allclose(seen + [each[0] for each in steps], episode.observations, atol=1e-5)
+    assert [each[3] for each in steps] == [False] * 6 + [True]
+
+
+def test_overwrite_spares_what_is_not_minaris(tank, tmp_path):
+    (mine := tmp_path / "data/metadata.json").parent.mkdir()
+    mine.write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="not a Minari dataset"):
+        export_dataset(tank.path, tmp_path, to="minari", overwrite=True)
+    mine.unlink()
+    export_dataset(tank.path, tmp_path, to="minari", overwrite=True)
+    (notes := tmp_path / "data/notes.txt").touch()
+    export_dataset(tank.path, tmp_path, to="minari", overwrite=True)
+    assert notes.exists()
+
+
+SMALL_DISK = """
+import resource, sys
+import simhitch
+
+for size in (100, 5_000, 20_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    for to in ("minari", "d4rl"):
+        try:
+            simhitch.export(sys.argv[1], to, to=to, overwrite=True)
+        except simhitch.SimhitchError as error:
+            print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_full_disk_gives_one_line_and_keeps_the_earlier_export(tank, tmp_path):
+    def files():
+        return {each: each.is_file() and each.read_bytes() for each in tmp_path.rglob("*")}
+
+    for to in ("minari", "d4rl"):
+        export_dataset(tank.path, tmp_path / to, to=to)
+    before = files()
+    command = [sys.executable, "-B", "-c", SMALL_DISK, tank.path]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    said = "cannot write minari: File too large\ncannot write d4rl: File too large\n"
+    assert (done.returncode, done.stdout, done.stderr) == (0, said * 3, "")
+    assert files() == before

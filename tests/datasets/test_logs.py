@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -55,6 +56,15 @@ def imported(tmp_path):
         log("%d/%m/%Y %H:%M"),
         log("%m/%d/%Y %I:%M:%S %p"),
         log("%Y/%m/%d %H:%M"),
+        log("%Y%m%d%H%M%S"),
+        log("%Y%m%dT%H%M%SZ"),
+        log("%Y%m%d,%H:%M", "date,timestamp,level,inflow"),
+        log("%y-%m-%d %H:%M"),
+        log("%a %b %d %H:%M:%S UTC %Y"),
+        log("%H:%M"),
+        log("%I:%M %p"),
+        log().replace("02-02 00:00", "02-01 24:00"),
+        log().replace(",0.2\n", ",20%\n"),
         log("%d-%b-%y %H:%M:%S.000"),
         log('"%B %d, %Y %H:%M"'),
         log("%Y-%m-%d %H:%M CET"),
@@ -84,10 +94,7 @@ def test_a_log_gives_the_same_dataset_however_it_was_saved(imported, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (
-            log().replace("00:01:00", "00:07:00"),
-            r"row 5: a gap from .*00:00:00 to .*00:07:00.* 7 t",
-        ),
+        (log().replace("00:01:00", "00:00:10"), r"row 5: .* 0\.167 times the usual step"),
         (log().replace("00:01:00", "00:00:00"), "row 5: the time .* comes twice"),
         (log().replace("0.75", ""), "row 3: the cell of 'level' is empty"),
         (log().replace("0.125", "Bad Input"), "row 3: 'inflow' is 'Bad Input'"),
@@ -103,6 +110,90 @@ def test_a_fault_is_named_with_its_row_and_nothing_is_written(imported, tmp_path
     with pytest.raises(InputError, match=message):
         imported(content)
     assert not (tmp_path / "data").exists()
+
+
+def timed(times):
+    """Each row's level is its place in the file, in hundredths."""
+    rows = (f"{at},{row / 100},0\n" for row, at in enumerate(times.split(", ")))
+    return "time,level,inflow\n" + "".join(rows)
+
+
+def rows_and_episodes(steps):
+    return [round(100 * each) for each in steps["observation.level"]], steps["episode"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("times", "seconds"),
+    [
+        ("06:00, 14:00, 22:00, 06:00, 14:00, 22:00, 06:00", 8 * 3600),
+        ("23:00, 24:00, 01:00, 02:00", 3600),
+        ("23:00:00, 24:00:00, 25:00:00, 26:00:00", 3600),
+        ("59:58.0, 59:58.5, 59:59.0", 0.5),
+        ("31.01.2025 23:00, 31.01.2025 24:00, 01.02.2025 01:00", 3600),
+        ("12/01/2025 23:00, 13/01/2025 00:00, 13/01/2025 01:00", 3600),
+        ("20250130, 20250131, 20250201, 20250202", 86_400),
+        ("202412, 202501, 202502", 31 * 86_400),
+        ("Dec-24, Jan-25, Feb-25", 31 * 86_400),
+        ("Apr-29, Apr-30, May-01", 86_400),
+        ("2025-10-26T02:30+02:00, 2025-10-26T02:00+01:00, 2025-10-26T02:30+01:00", 1800),
+    ],
+)
+def test_a_clock_that_wraps_keeps_its_order(imported, times, seconds):
+    steps, count = imported(timed(times)), times.count(",")
+    assert rows_and_episodes(steps) == (list(range(count)), [0] * count)
+    assert steps["time"] == [seconds * each for each in range(count)]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Australia/Sydney"])
+@pytest.mark.parametrize("minutes", [20, 60])
+def test_summer_time_is_neither_a_gap_nor_a_repeat(imported, zone, minutes):
+    year = pd.date_range("2025-01-01", "2025-12-31", freq=f"{minutes}min", tz=zone)
+    wall = year.tz_localize(None)
+    changes = np.flatnonzero(np.diff(wall) != np.timedelta64(minutes, "m"))
+    assert len(changes) == 2
+    for at in changes:
+        with pytest.warns(MendWarning, match="summer time"):
+            steps = imported(timed(", ".join(wall[at - 5 : at + 6].strftime("%d %b %Y %H:%M"))))
+        assert rows_and_episodes(steps) == (list(range(10)), [0] * 10)
+        assert steps["time"] == [60 * minutes * each for each in range(10)]
+
+
+@pytest.mark.parametrize(
+    ("times", "note", "rows", "episodes"),
+    [
+        ("0, 1, 2, 9, 10", "row 5: .* from 2 to 9, .* 7 times .* each gap", [0, 1, 3], [0, 0, 1]),
+        ("0, 1, 5, 9, 10, 11", "row 4: it is alone", [0, 3, 4], [0, 1, 1]),
+        ("08:00, 09:00, 10:00, 08:00, 09:00", "each gap", [0, 1, 3], [0, 0, 1]),
+        ("1 Jun 25 0:00, 1 Jun 25 1:00, 1 Jun 25 3:00, 1 Jun 25 4:00", "each gap", [0, 2], [0, 1]),
+        ("22, 23, 0, 1, 2", "from 23 to 0, so a new episode", [0, 2, 3], [0, 1, 1]),
+        ("Nov, Dec, Jan, Feb", "from Dec to Jan, so a new episode", [0, 2], [0, 1]),
+        ("0, 1, 3, 2, 4", "row 5: .* sorted by time", [0, 1, 3, 2], [0] * 4),
+        ("01:00, 00:00, 23:00, 22:00", "newest row first", [3, 2, 1], [0] * 3),
+        ("1.3.2025 22:00, 1.3.2025 23:00, 1.3.2025 00:00", "the next day", [0, 1], [0, 0]),
+    ],
+)
+def test_rows_are_split_or_moved_only_with_a_note(imported, times, note, rows, episodes):
+    with pytest.warns(MendWarning) as notes:
+        steps = imported(timed(times))
+    assert any(re.search(note, str(each.message)) for each in notes)
+    assert rows_and_episodes(steps) == (rows, episodes)
+    assert sum(steps["truncated"]) == len(set(episodes))
+
+
+def test_time_and_temperature_are_told_apart(imported):
+    task = 'reward = "-T"\n[observation]\nT = {}\n[action]\ninflow = { low = 0, high = 1 }'
+    steps = imported("t,T,inflow\n0,50,0\n5,40,0\n10,60,0\n", task)
+    assert (steps["time"], steps["observation.T"]) == ([0, 5], [50, 40])
+    with pytest.raises(InputError, match="no column 'T', but has 't' and 'Temp'"):
+        imported("t,Temp,inflow\n0,50,0\n5,40,0\n", task)
+
+
+def test_rows_after_an_ending_are_left_out_with_a_note(imported):
+    with pytest.warns(MendWarning) as notes:
+        steps = imported("time,level,inflow\n0,1,0\n1,3,0\n2,3,0\n3,1,0\n4,1.5,0\n")
+    assert "row 4: its episode has already ended" in str(notes[-1].message)
+    assert steps["next_observation.level"] == [3, 1.5]
 
 
 def test_episodes_end_at_a_label_an_ending_and_the_horizon(imported):

@@ -1,9 +1,11 @@
+import itertools
 import json
 import os
 import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -14,7 +16,7 @@ import pytest
 import simhitch
 from simhitch import InputError, MendWarning, SimhitchError
 from simhitch.contract import DECIDING, Actions, Set, Spec, take
-from simhitch.datasets import is_dataset
+from simhitch.datasets import is_dataset, parquet
 from simhitch.datasets.folder import group
 from tests.comparison import menagerie
 from tests.comparison.menagerie import CLERK, Market, Tank, hold
@@ -166,12 +168,18 @@ def test_after_a_kill_every_file_is_whole_and_resume_gives_the_same(cli, tmp_pat
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
-def test_a_full_disk_loses_nothing_already_written(tmp_path):
-    (full := tmp_path / "full").mkdir()
-    (full / "role-1").mkdir()
-    (full / "role-1/.part-00002.parquet.partial").symlink_to("/dev/full")
-    with pytest.raises(SimhitchError, match=r"part-00002.parquet: No space left.*--resume"):
-        simhitch.record(Market, "random", full, episodes=14, resume=True)
+def test_a_full_disk_loses_nothing_already_written(tmp_path, monkeypatch):
+    full, write = tmp_path / "full", parquet.write
+
+    def filling(path, *rest):
+        if path.match("role-1/.part-00002.*"):
+            path.symlink_to("/dev/full")
+        write(path, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(parquet, "write", filling)
+        with pytest.raises(SimhitchError, match=r"part-00002.parquet: No space left.*--resume"):
+            simhitch.record(Market, "random", full, episodes=14)
     with pytest.warns(MendWarning, match="holds 8 of 14"):
         assert simhitch.load_dataset(full).columns("buyer")["episode"].max() == 7
     for _ in range(2):  # the second has nothing left to do
@@ -200,6 +208,65 @@ def test_overwrite_replaces_the_dataset_and_nothing_else(tmp_path):
     assert len(contents(tmp_path)) == 3
     assert len(simhitch.record(Tank, hold, tmp_path, episodes=2, overwrite=True)) == 60
     assert {each.name for each in tmp_path.iterdir()} == {"notes.txt", "part-00000.parquet"}
+
+
+def stopping(error, after):
+    calls = itertools.count()
+
+    def act(seen):
+        if next(calls) == after:
+            raise error
+        return 0.05
+
+    return act
+
+
+@pytest.mark.parametrize("after", [0, 1500])
+def test_an_overwrite_that_fails_leaves_the_earlier_dataset(tmp_path, after):
+    simhitch.record(Tank, hold, tmp_path, episodes=40)
+    before = contents(tmp_path)
+    with pytest.raises(SimhitchError, match="broken"):
+        simhitch.record(Tank, stopping(ValueError("broken"), after), tmp_path, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("earlier", [Tank, Market])
+def test_an_overwrite_that_is_stopped_can_be_resumed(tmp_path, earlier):
+    cut, whole = tmp_path / "cut", tmp_path / "whole"
+    steps = len(simhitch.record(earlier, "random", cut, episodes=3))
+    with pytest.raises(KeyboardInterrupt):
+        simhitch.record(Tank, stopping(KeyboardInterrupt, 1500), cut, overwrite=True)
+    assert len(simhitch.load_dataset(cut)) == steps
+    simhitch.record(Tank, stopping(KeyboardInterrupt, 2500), cut, resume=True)
+    simhitch.record(Tank, stopping(None, None), whole)
+    assert contents(cut) == contents(whole)
+    assert sorted(os.listdir(cut)) == sorted(os.listdir(whole))
+
+
+def test_overwrite_spares_what_others_wrote(tmp_path):
+    simhitch.record(Tank, hold, tmp_path, episodes=2)
+    simhitch.record(Tank, hold, tmp_path / "other", episodes=2)
+    (tmp_path / "_faults").mkdir()
+    for name in ("0.json", "notes.json"):
+        (tmp_path / "_faults" / name).write_text("{}")
+    kept = contents(tmp_path).keys() - {Path("_faults/0.json")}
+    simhitch.record(Tank, hold, tmp_path, episodes=1, overwrite=True)
+    assert contents(tmp_path).keys() == kept
+
+    pd.DataFrame({"mine": [1]}).to_parquet(tmp_path / "part-00007.parquet")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="part-00007.parquet was not written by simhitch"):
+        simhitch.record(Tank, hold, tmp_path, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_folder_has_one_writer(tmp_path):
+    def act(seen):
+        with pytest.raises(InputError, match="another run is writing"):
+            simhitch.record(Tank, hold, tmp_path, overwrite=True)
+        return 0.05
+
+    assert len(simhitch.record(Tank, act, tmp_path, episodes=1, horizon=2)) == 2
 
 
 def test_no_step_of_a_lost_episode_is_kept(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simhitch import Choice, InputError, Integer, Real
+from simhitch import Choice, InputError, Integer, MendWarning, Real
 from simhitch.files.tables import read_table
 
 CLEAN = "id,cA,T\n1,0.5,1250.5\n2,-0.25,60\n"
@@ -73,11 +73,92 @@ def test_one_column_with_decimal_commas_is_not_taken_for_two(read):
         ("cA,TT\n1,2\n", "no column 'T'; is 'TT' a misspelling"),
         ("x,y\n1,2\n", "no column 'cA' or 'T'; its header is 'x, y'"),
         ("id,cA,T\n1,2,3\nTotal,2,3\n", "row 3: 'Total' sums up the other rows"),
+        ("id,cA,T\n1,2,3\nLine A total,2,3\n2,2,3\n", "row 3: 'Line A total' sums up"),
+        ("id,cA,T\na,2,3\nAverage,2,3\nMin,2,3\nMax,2,3\n", "row 3: 'Average' sums up"),
+        (",id,cA,T\n0,a,2,3\n1,Std. dev.,0,0\n", "row 3: 'Std. dev.' sums up"),
+        ('cA,T,note\n1,2,"stuck\n3,4,\n5,6,\n', r"row 2: a quote \(\"\) is not closed"),
+        ('cA,T,note\n1,2,ok\n1,2,"\n3,4,"\n5,6,\n', "row 3: a quote"),
+        ('note,cA,T\n",1,2\n",3,4\n,5,6\n', "row 2: a quote"),
+        pytest.param('cA,T,x\n1,2,\n1,2,"\n' + "3,4,\n" * 30_000, "row 3: a quote", id="long"),
+        ("T,cA\n1,2\n#####,3\n", "row 3: 'T' is '#####'"),
+        ("id,cA,T\na,,\nb,1,2\n", "row 2: the cell of 'T' is empty"),
+        ("t,Temp,cA\n0,50,1\n", "no column 'T', but has 't' and 'Temp'"),
+        ("cA,T\n-,%\n1,30\n", r"column 'T \(%\)' must be in °C"),
+        ("cA,T\n1,30%\n", "row 2: 'T' is '30%', but must be in °C"),
     ],
 )
 def test_a_fault_is_named_with_its_row(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content).values("T", Real(unit="°C"))
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("cA,T\n1,5\n# 2,9\n3,6\n", "row 3: it begins with #, so it is left out"),
+        ("7,9\ncA,T\n1,5\n3,6\n", "rows above the header in row 2 hold numbers"),
+        ("cA,T\nFailed,Failed\n1,5\n3,6\n", "row 2: it holds no number, so it is read as units"),
+        ("case,cA,T\nmin,1,5\nmean,3,6\n", "row 2: 'min' is read as data"),
+        ("ca,t\n1,5\n3,6\n", "column 't' is read as 'T'"),
+    ],
+)
+def test_a_guess_comes_with_a_note(read, content, note):
+    with pytest.warns(MendWarning, match=note):
+        assert read(content).numbers("T").tolist() == [5, 6]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "batch,cA,T\n# 1,1,5\n#2,3,6\n",
+        "cA,T,note\n1,5\ncA,T,note\n3,6,x\n",
+        'cA,T,note\n1,5,"checked, twice\nby Ann, at 8 pm"\n3,6,5" pipe\n',
+        "Interval,60\ncA,T\nmol/l,K\n1,5\n3,6\n",
+    ],
+)
+def test_rows_that_look_odd_are_kept(read, content):
+    assert read(content, units=["K"]).numbers("T").tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("given", "declared", "is_same"),
+    [
+        ("MW", "mW", False),
+        ("Mm", "mm", False),
+        ("ms", "m/s", False),
+        ("m-1", "m1", False),
+        ("$", "€", False),
+        ("°", "rad", False),
+        ("l/min", "L / min", True),
+        ("m^3/h", "m³/h", True),
+        ("Deg C", "℃", True),
+        ("N·m", "N-m", True),
+        ("deg", "°", True),
+        ("percent", "%", True),
+    ],
+)
+def test_units_keep_their_case_and_meaning(read, given, declared, is_same):
+    table = read(f"cA,T [{given}]\n1,2\n")
+    if is_same:
+        assert table.values("T", Real(unit=declared)).tolist() == [2]
+    else:
+        with pytest.raises(InputError, match="must be in"):
+            table.values("T", Real(unit=declared))
+
+
+def test_percent_is_a_fraction_unless_the_field_is_in_percent(read):
+    table = read("cA;T\n1;50%\n2;12,3 %\n")
+    assert table.values("T", Real(0, 1)).tolist() == table.numbers("T").tolist() == [0.5, 0.123]
+    for field in (Real(unit="%"), Real(0, 100)):
+        assert table.values("T", field).tolist() == [50, 12.3]
+    with pytest.warns(MendWarning, match="'50%', which is read as 0.5"):
+        table.values("T", Real())
+
+
+def test_one_column_is_never_two_fields(read):
+    with pytest.raises(InputError, match=r"'dp' could be 'dP\+' or 'dP-'"):
+        read("dp\n1\n", ["dP+", "dP-"]).numbers("dP+")
 
 
 def test_arrays_whole_numbers_and_choices(read):

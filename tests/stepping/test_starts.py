@@ -50,6 +50,20 @@ def test_a_grid_takes_each_choice_and_each_whole_number_once():
     assert grid == {"n": [0, 0, 1, 1, 2, 2], "mode": [1, 2] * 3}
 
 
+def test_a_data_frame_is_read_as_its_file_would_be():
+    frame = pd.DataFrame({"T": STARTS["T"], "Level (m)": STARTS["h"]})
+    fields = {"T": Real(), "level": Real(unit="m")}
+    for each in (frame, frame.set_index("T")):
+        assert start(each, **fields) == {"T": STARTS["T"], "level": STARTS["h"]}
+    with pytest.raises(InputError, match="no column 'h', but has 'Level"):
+        start(frame)
+    with pytest.raises(InputError, match="row 2: 'T' is 'nan'"):
+        start(pd.DataFrame({"T": [1, None], "h": 0}))
+    thirds = np.float32([[1, 2], [4, 5]]) / 3
+    for each in ({"x": list(thirds)}, {"x[0]": thirds[:, 0], "x[1]": thirds[:, 1]}):
+        assert start(pd.DataFrame(each), x=Real(shape=(2,))) == {"x": thirds.tolist()}
+
+
 def test_a_column_left_out_is_noted_and_one_misnamed_is_refused(tmp_path):
     (path := tmp_path / "s.csv").write_text("id,h,note\n1,0.5,low\n")
     with pytest.warns(MendWarning, match="no column 'T', so the simulator chooses"):

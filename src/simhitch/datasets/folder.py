@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.contract import Array, Choice, Column, InputError, Real, SimhitchError, Spec, Values
-from simhitch.files.atomic import PathLike, check_version, replacing
+from simhitch.contract import Array, Choice, Column, InputError, Real, Spec, Values
+from simhitch.files.atomic import PathLike, check_version, replacing, writing
 from simhitch.files.strict_json import plain
 
 FORMAT_VERSION = 1
@@ -40,7 +39,7 @@ def part_files(folder: Path) -> list[Path]:
     """Those in the folder itself, or else those in its roles' folders."""
     own, below = (
         sorted(each for each in folder.glob(pattern) if _PART.fullmatch(each.name))
-        for pattern in ("part-*", "*/part-*")
+        for pattern in ("part-*", "[!.]*/part-*")
     )
     return own or below
 
@@ -99,7 +98,7 @@ class Folder:
     def open(cls, path: Path) -> "Folder":
         if not (files := part_files(path)):
             raise InputError(f"{path} is not a dataset: it holds no part-00000.parquet or the like")
-        description, _ = _describe(files[0])
+        description, _ = read_description(files[0])
         folder = cls(path, Spec.from_json(description["spec"]), description["about"])
         if files[0] != folder.file(description["role"], _number(files[0])):
             is_above = files[0].parent != path
@@ -125,14 +124,10 @@ class Folder:
             described = json.dumps(plain(description | {"role": name, "about": self.about}))
             metadata = {_DESCRIPTION: described, _EPISODES: episodes}
             file = self.file(name, number)
-            try:
+            with writing(file):
                 file.parent.mkdir(parents=True, exist_ok=True)
-                with replacing(file) as partial:
-                    parquet.write(partial, role, part.steps[name], metadata)
-            except OSError as error:
-                remedy = "; the files before it are whole, and --resume goes on" if number else ""
-                cause = error.strerror or error
-                raise SimhitchError(f"cannot write {file}: {cause}{remedy}") from error
+            with replacing(file) as partial:
+                parquet.write(partial, role, part.steps[name], metadata)
 
     def steps(self, role: str, number: int) -> dict[str, Array]:
         from simhitch.datasets import parquet
@@ -142,7 +137,7 @@ class Folder:
 
     def episodes(self, number: int) -> dict[str, Array]:
         file = self.file(next(iter(self.spec.roles)), number)
-        description, episodes = _describe(file)
+        description, episodes = read_description(file)
         if description["about"] != self.about:
             raise InputError(f"{file} belongs to another dataset than the files before it")
         return {
@@ -151,19 +146,12 @@ class Folder:
         }
 
 
-def clear(path: Path) -> None:
-    """Removes an earlier dataset, and nothing else."""
-    for file in part_files(path):
-        if file.parent == path or len(_describe(file)[0]["spec"]["roles"]) > 1:
-            file.unlink()
-    shutil.rmtree(path / FAULTS, ignore_errors=True)
-
-
 def _number(file: Path) -> int:
     return int(file.stem.removeprefix("part-"))
 
 
-def _describe(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_description(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What a part says of its dataset, and of its episodes."""
     from simhitch.datasets import parquet
 
     metadata = parquet.read_metadata(file)

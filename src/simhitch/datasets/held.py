@@ -6,7 +6,7 @@ import numpy as np
 
 from simhitch.contract import TERMINATED, TRUNCATED, Array, Column, Spec, Values, join, take
 from simhitch.datasets.folder import ENDINGS, LABELS, Part, arranged, step_fields
-from simhitch.execution.jobs import episode_columns, steps_within
+from simhitch.stepping.episodes import episode_columns, steps_within
 from simhitch.stepping.ledger import Transitions
 from simhitch.stepping.rollout import Plan, Progress
 

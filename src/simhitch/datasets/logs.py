@@ -18,11 +18,13 @@ from simhitch.contract import (
 )
 from simhitch.contract.errors import say_mended
 from simhitch.datasets.dataset import Dataset
-from simhitch.datasets.folder import Folder, Part, arranged, clear, step_fields
-from simhitch.execution.jobs import steps_within
+from simhitch.datasets.folder import Folder, Part, arranged, step_fields
+from simhitch.datasets.overwriting import overwriting
 from simhitch.execution.resolve import make
-from simhitch.files.atomic import PathLike, check_unused
-from simhitch.files.tables import Table, headings, read_table
+from simhitch.files.atomic import PathLike, check_unused, sole_writer
+from simhitch.files.columns import Table, headings
+from simhitch.files.tables import read_table
+from simhitch.stepping.episodes import steps_within
 from simhitch.tasks import Step, Task, read_task
 
 
@@ -34,51 +36,72 @@ def import_log(
     A row holds what was observed, and the action that was then taken. The task file gives the
     fields, reward, endings and horizon. Any other source will do if the log has a column `reward`.
     """
+    log, out = Path(log), Path(out)
+    with sole_writer(out):
+        if not overwrite:
+            check_unused(out)
+        rules = read_task(task) if str(task).lower().endswith(".toml") else None
+        spec = _spec(task, rules, options)
+        (name,) = spec.roles
+        steps, episodes = _cut(*_read_steps(log, spec, rules), spec.horizon)
+        count = len(episodes["episode"])
+        about = {"log": log.name, "episodes": count, "episodes_per_part": count}
+        with overwriting(Folder(out, spec, about)) as folder:
+            folder.write(0, Part({name: arranged(steps, step_fields(spec, name))}, episodes))
+    return Dataset(out)
+
+
+def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Array], Array]:
+    """The columns of each step, and the place in time order of the row at which it begins."""
     from simhitch.datasets.timeline import EPISODE_HEADINGS, TIME_HEADINGS, read_timeline
 
-    log, out = Path(log), Path(out)
-    if not overwrite or out.is_file():
-        check_unused(out)
-    rules = read_task(task) if str(task).lower().endswith(".toml") else None
-    spec = _spec(task, rules, options)
-    ((name, role),) = spec.roles.items()
+    (role,) = spec.roles.values()
     fields = {**role.columns, **role.action}
     wanted = [heading for each, field in fields.items() for heading in headings(each, field)]
-    taken = {each.casefold() for each in wanted}
-    labels = [each for each in (*EPISODE_HEADINGS, *TIME_HEADINGS) if each not in taken - {"time"}]
     formulas = [each for each in (rules.reward, rules.terminated) if each] if rules else []
     read = {"reward", *(each for formula in formulas for each in formula.names)}
     read.update(rules.metrics or () if rules else ())
     extras = sorted(read - {*fields, "time"})
-    table = _read(log, [*wanted, *labels, *extras])
-    order, stretch, time = read_timeline(table, labels, regular=spec.simultaneous)
+    labels = [
+        each for each in (*EPISODE_HEADINGS, *TIME_HEADINGS) if each not in {*wanted} - {"time"}
+    ]
+    units = [getattr(field, "unit", "") for field in fields.values()]
+    table = _read(log, [*wanted, *extras], labels, units)
+    line = read_timeline(table, labels, regular=spec.simultaneous)
 
-    # A step runs from one row to the next, so a stretch's last row needs no action.
-    table = table.select(order)
-    before = np.flatnonzero(np.diff(stretch) == 0)
+    # A step runs from one row to the next, so an episode's last row needs no action.
+    table = table.select(line.order)
+    before = np.flatnonzero(line.joined)
     if not len(before):
         raise InputError(f"{log} has no two rows of one episode, so it holds no step")
+    alone = ~(np.append(line.joined, False) | np.append(False, line.joined))
+    _note_rows(table, alone, "it is alone in its episode, so it makes no step")
     acting, arrived = table.select(before), table.select(before + 1)
     observed, actions = _values(table, role.columns), _values(acting, role.action)
-    others = {"time": time[before + 1]} | {
+    others = {"time": line.time[before + 1]} | {
         each: (acting if each == "reward" else arrived).numbers(each)
         for each in extras
         if each in table
     }
-    step = Step(take(observed, before + 1), actions, take(observed, before), others)
+    following = take(observed, before + 1)
+    step = Step(following, actions, take(observed, before), others)
     rewards, terminated = _judge(step, rules, arrived)
-    columns = {"time": time[before], "reward": rewards, "terminated": terminated}
-    groups = {"observation": step.previous, "action": actions, "next_observation": step.observation}
+    # What follows an ending is a restart, and not the outcome of an action.
+    is_restart = np.append(False, terminated[:-1] & (np.diff(before) == 1))
+    _note_rows(arrived, is_restart & terminated, "its episode has already ended, so it is left out")
+    columns = {"time": line.time[before], "reward": rewards, "terminated": terminated}
+    groups = {"observation": step.previous, "action": actions, "next_observation": following}
     columns |= {
         f"{group}.{n}": each for group, values in groups.items() for n, each in values.items()
     }
-    steps, episodes = _cut(columns, before, spec.horizon)
+    if is_restart.any():
+        return take(columns, ~is_restart), before[~is_restart]
+    return columns, before
 
-    count = len(episodes["episode"])
-    folder = Folder(out, spec, {"log": log.name, "episodes": count, "episodes_per_part": count})
-    clear(out)
-    folder.write(0, Part({name: arranged(steps, step_fields(spec, name))}, episodes))
-    return Dataset(out)
+
+def _note_rows(table: Table, which: Array, note: str) -> None:
+    if which.any():
+        say_mended(f"{table.where(int(which.argmax()))}: {note} ({which.sum():,} in all)")
 
 
 def _spec(source: Any, rules: Task | None, options: Mapping[str, Any]) -> Spec:
@@ -94,15 +117,14 @@ def _spec(source: Any, rules: Task | None, options: Mapping[str, Any]) -> Spec:
     return spec
 
 
-def _read(log: Path, expected: Collection[str]) -> Table:
+def _read(
+    log: Path, expected: Collection[str], optional: Collection[str], units: Collection[str]
+) -> Table:
     if log.suffix.lower() not in (".parquet", ".pq") or not log.is_file():
-        return read_table(log, expected)
+        return read_table(log, expected, optional=optional, units=units)
     from simhitch.datasets.parquet import read_as_text
 
-    columns = read_as_text(log)
-    if not (rows := dict(enumerate(zip(*columns.values(), strict=True), 1))):
-        raise InputError(f"{log} has no rows")
-    return Table(log, list(columns), rows, expected)
+    return Table.of(log, read_as_text(log), expected, optional)
 
 
 def _values(table: Table, fields: Mapping[str, Column]) -> dict[str, Array]:
@@ -111,12 +133,8 @@ def _values(table: Table, fields: Mapping[str, Column]) -> dict[str, Array]:
     for name, field in fields.items():
         low, high = field.bounds
         outside = ((values[name] < low) | (values[name] > high)).reshape(len(table), -1).any(axis=1)
-        if outside.any():
-            note = (
-                f"{table.where(int(outside.argmax()))}: {name!r} is outside {low.min():g} to"
-                f" {high.max():g}; {outside.sum():,} such rows are kept as they are"
-            )
-            say_mended(note)
+        limits = f"{low.min():g} to {high.max():g}"
+        _note_rows(table, outside, f"{name!r} is outside {limits}, and is kept as it is")
     return values
 
 
@@ -140,11 +158,8 @@ def _judge(step: Step, rules: Task | None, arrived: Table) -> tuple[Array, Array
         raise InputError(f"{place}: {error}") from error
 
 
-def _cut(columns: Values, rows: Array, horizon: int | None) -> tuple[Values, Values]:
-    """The steps in episodes, which end with a stretch, at an ending, and at the horizon."""
-    # What follows an ending is a restart, and not the outcome of an action.
-    is_real = ~np.append(False, columns["terminated"][:-1] & (np.diff(rows) == 1))
-    steps, rows = take(columns, is_real), rows[is_real]
+def _cut(steps: dict[str, Array], rows: Array, horizon: int | None) -> tuple[Values, Values]:
+    """The steps in episodes, which end where rows are not consecutive, and at the horizon."""
     step = steps_within(np.cumsum(np.diff(rows, prepend=-2) > 1))
     if horizon is not None:
         step %= horizon

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, InputError, Role, Set, Values
+from simhitch.files.columns import TEXT
 from simhitch.loading.extras import needs
 
 with needs("datasets", "a dataset"):
@@ -16,6 +17,7 @@ with needs("datasets", "a dataset"):
     import pyarrow.parquet as pq
 
 _OBSERVATIONS = ("observation", "next_observation")
+_ROWS_AT_ONCE = 50_000
 
 
 def write(path: Path, role: Role, columns: Values, metadata: Mapping[str, str]) -> None:
@@ -55,9 +57,9 @@ def read(path: Path, role: Role, fields: Mapping[str, Column]) -> dict[str, Arra
     return columns
 
 
-def read_as_text(path: Path) -> dict[str, list[str]]:
+def read_as_text(path: Path) -> list[tuple[str, Array]]:
     """Anyone's Parquet file, cell by cell. A list becomes columns `name[0]`, `name[1]`, ..."""
-    table, columns = _table(path), {}
+    table, columns = _table(path), []
     for name, cells in zip(table.column_names, table.columns, strict=True):
         try:
             elements = {name: cells}
@@ -65,11 +67,18 @@ def read_as_text(path: Path) -> dict[str, list[str]]:
                 size = pc.min(pc.list_value_length(cells)).as_py() or 0
                 labels = [name] if size == 1 else [f"{name}[{index}]" for index in range(size)]
                 elements = {each: pc.list_element(cells, at) for at, each in enumerate(labels)}
-            for label, each in elements.items():
-                columns[label] = each.cast(pa.string()).fill_null("").to_pylist()
+            columns += [(label, _texts(each)) for label, each in elements.items()]
         except pa.ArrowException:
             continue  # such a column holds no field; if a field is wanted from it, that is said
     return columns
+
+
+def _texts(cells: Any) -> Array:
+    texts = np.empty(len(cells), TEXT)
+    for first in range(0, len(cells), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        texts[rows] = cells[rows].cast(pa.string()).fill_null("").to_pylist()
+    return texts
 
 
 def _table(path: Path) -> Any:

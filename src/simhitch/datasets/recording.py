@@ -16,12 +16,13 @@ import numpy as np
 from simhitch.contract import Controller, InputError, Simulator, Spec
 from simhitch.controllers.resolve import make_controller
 from simhitch.datasets.dataset import Dataset
-from simhitch.datasets.folder import FAULTS, Folder, Part, clear, is_dataset, step_fields
+from simhitch.datasets.folder import FAULTS, Folder, Part, is_dataset, step_fields
 from simhitch.datasets.held import Held
 from simhitch.datasets.noise import Noisy
+from simhitch.datasets.overwriting import overwriting, replacement
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
-from simhitch.files.atomic import PathLike, check_unused
+from simhitch.files.atomic import PathLike, WriteError, check_unused, contents, sole_writer
 from simhitch.files.strict_json import name_of, plain
 from simhitch.policy.file import FILE_NAME
 from simhitch.sources.references import edited, fingerprint
@@ -36,6 +37,7 @@ _PARTS = 100  # so that a kill costs about a hundredth of a long run
 _PART_BYTES = 64_000_000
 _BYTES_IN_FLIGHT = 256_000_000
 _GUESSED_HORIZON = 1000
+_AFTER_A_FULL_DISK = "the files before it are whole, and --resume goes on"
 
 
 def record(
@@ -67,13 +69,13 @@ def record(
     out = Path(out)
     if not isinstance(noise, int | float | np.floating) or not 0 <= noise <= 1:
         raise InputError(f"noise must be a number from 0 to 1, not {noise!r}")
-    _check_folder(out, resume, overwrite)
     source = Source.of(source, options, keywords)
     runtime = Runtime(worlds, workers, timeout, ray, out / FAULTS)
-    earlier = Folder.open(out) if resume and is_dataset(out) else None
-    if earlier and "source" in earlier.about:
-        source = source.restored(earlier.about["source"])
-    with ExitStack() as opened:
+    with sole_writer(out), ExitStack() as opened:
+        _check_folder(out, resume, overwrite)
+        earlier = _stopped_run(out) if resume else None
+        if earlier and "source" in earlier.about:
+            source = source.restored(earlier.about["source"])
         most = most_episodes(episodes, starts, DEFAULT_EPISODES)
         simulator = opened.enter_context(
             _open(source, runtime.with_worlds(1) if ray else runtime, most)
@@ -83,12 +85,12 @@ def record(
         folder = Folder(
             out, simulator.spec, _about(simulator.spec, source, controller, noise, plan)
         )
-        if overwrite:
-            clear(out)
         first = 0
         if earlier:
-            folder, first = earlier, _first_missing(earlier, folder)
-        out.mkdir(parents=True, exist_ok=True)
+            first = _first_missing(earlier, folder)
+            folder = dataclasses.replace(earlier, path=out)
+        if overwrite or (earlier and earlier.path != out):
+            folder = opened.enter_context(overwriting(folder, resume))
         size = folder.about["episodes_per_part"]
         rest = dataclasses.replace(plan, episodes=plan.episodes[first * size :])
         count = opened.enter_context(progress_bar("Recording", len(rest.episodes)))
@@ -100,7 +102,12 @@ def record(
         else:
             parts = _parts(simulator, made, rest, size, count)
         for number, part in enumerate(opened.enter_context(closing(parts)), first):
-            folder.write(number, part)
+            try:
+                folder.write(number, part)
+            except WriteError as error:
+                if number and (resume or folder.path == out):
+                    error.strerror = f"{error.strerror}; {_AFTER_A_FULL_DISK}"
+                raise
             if ray:
                 count(len(part.episodes["episode"]))
     return Dataset(out)
@@ -109,14 +116,15 @@ def record(
 def _check_folder(out: Path, resume: bool, overwrite: bool) -> None:
     if resume and overwrite:
         raise InputError("choose either --resume or --overwrite")
-    # A run that was stopped before its first part has left at most these.
-    is_begun = out.is_dir() and all(
-        each.name == FAULTS or each.suffix == ".partial" or each.is_dir() for each in out.iterdir()
-    )
-    if resume and (is_begun or is_dataset(out)):
+    # A run that was stopped before its first part has left at most its faults and roles' folders.
+    if overwrite or (resume and (is_dataset(out) or all(map(Path.is_dir, contents(out))))):
         return
-    if not overwrite or out.is_file():
-        check_unused(out, "--resume or --overwrite" if is_dataset(out) else "--overwrite")
+    check_unused(out, "--resume or --overwrite" if is_dataset(out) else "--overwrite")
+
+
+def _stopped_run(out: Path) -> Folder | None:
+    """One that was to overwrite the dataset is the later of the two."""
+    return next((Folder.open(each) for each in (replacement(out), out) if is_dataset(each)), None)
 
 
 def _open(source: Source, runtime: Runtime, most: int) -> Simulator:

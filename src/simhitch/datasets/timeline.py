@@ -1,131 +1,204 @@
-"""Puts a log's rows in order of episode and time, and finds its gaps."""
+"""Puts a log's rows in order of episode and time, and splits it at its gaps."""
 
-import re
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from dateutil import parser
 
 from simhitch.contract import Array, InputError
 from simhitch.contract.errors import say_mended
-from simhitch.execution.jobs import steps_within
-from simhitch.files.tables import Table
+from simhitch.datasets.clocks import (
+    DAY,
+    HOUR,
+    Clock,
+    is_clock_change,
+    is_time_of_day,
+    read_clocks,
+)
+from simhitch.files.columns import Table
+from simhitch.stepping.episodes import steps_within
 
 EPISODE_HEADINGS = ("episode", "batch", "run")
 TIME_HEADINGS = ("timestamp", "datetime", "time", "date", "t", "step")
-_YEAR_FIRST = re.compile(r"\d{4}")
-_DATE = re.compile(r"[:/a-df-z]|\d-\d|\..*\.", re.IGNORECASE)  # what no number has
-_TIME_OF_DAY = re.compile(r"\d\d?:[\d:.,]+( ?[ap]m)?", re.IGNORECASE)
-_SERIAL_DAYS = 36_526, 55_153  # the years 2000 to 2050, as a spreadsheet counts days
-_SOME_DAY = datetime(2000, 1, 1)  # for a time of day that has no date
 _TOLERANCE = 0.5  # of the usual interval
 
 
-class Timeline(NamedTuple):
-    """Each array has an entry for each row, in the new order."""
+@dataclass(frozen=True)
+class Timeline:
+    """The arrays are in the new order of the rows."""
 
     order: Array
-    episode: Array
     time: Array
+    joined: Array
+    """For each row but the last, whether the next one is of the same episode."""
+    notes: tuple[str, ...] = ()
+    irregularities: int = 0
+    """Gaps and rows out of order. Of several ways to read the times, the best has the fewest."""
+    fault: str | None = None
+
+    @property
+    def episode(self) -> Array:
+        return np.append(0, np.cumsum(~self.joined))
+
+    @property
+    def intervals(self) -> Array:
+        return np.diff(self.time)
+
+    @property
+    def backward(self) -> Array:
+        return self.joined & (self.intervals < 0)
+
+    @property
+    def usual(self) -> float:
+        forward = self.intervals[self.joined & (self.intervals > 0)]
+        return float(np.quantile(forward, 0.5, method="lower")) if len(forward) else 0.0
+
+    def noting(self, note: str, irregularities: int = 0) -> "Timeline":
+        total = self.irregularities + irregularities
+        return replace(self, notes=(*self.notes, note), irregularities=total)
 
 
-def read_timeline(table: Table, names: Sequence[str], regular: bool) -> Timeline:
-    """`names` are the headings that may be used. With `regular`, rows must be evenly spaced."""
+def read_timeline(table: Table, labels: list[str], regular: bool) -> Timeline:
+    """`labels` are the headings that may be used. With `regular`, rows must be evenly spaced."""
+    present = [each for each in labels if each in table]
     episode = np.zeros(len(table), np.int64)
-    if label := next((each for each in EPISODE_HEADINGS if each in names and each in table), None):
+    if label := next((each for each in EPISODE_HEADINGS if each in present), None):
         numbers: dict[str, int] = {}
         episode[:] = [numbers.setdefault(cell, len(numbers)) for cell in table.texts(label)]
-    clocks = [each for each in TIME_HEADINGS if each in names and each in table]
-    if not clocks:
+    if not (name := next((each for each in TIME_HEADINGS if each in present), None)):
         note = f"{table.path} has no column 'time', so a gap between its rows cannot be noticed"
         say_mended(note)
         order = np.argsort(episode, kind="stable")
-        return Timeline(order, episode[order], steps_within(episode[order]).astype(float))
-    cells = table.texts(clocks[0])
-    if clocks[:2] == ["time", "date"] and _TIME_OF_DAY.fullmatch(cells[0]):
-        cells = [f"{date} {time}" for date, time in zip(table.texts("date"), cells, strict=True)]
-    if _DATE.search(cells[0]):
-        return _only_sound(table, cells, _from_dates(table, cells, episode), regular)
-    time = table.numbers(clocks[0])
-    line = _ordered(episode, time)
-    if _SERIAL_DAYS[0] < time.min() and time.max() < _SERIAL_DAYS[1] and (time % 1).any():
-        note = f"{table.path}: times such as {cells[0]} are read as a spreadsheet's day numbers"
+        time = steps_within(episode[order]).astype(float)
+        return Timeline(order, time, np.diff(episode[order]) == 0)
+    cells = table.texts(name)
+    if name != "date" and "date" in present and is_time_of_day(cells[0]):
+        cells = table.texts("date") + " " + cells
+    line = _Log(table, cells, episode, regular).best(read_clocks(table, name, cells))
+    for note in line.notes:
         say_mended(note)
-        line = _elapsed(episode, np.round(time * 86_400, 3))
-    return _only_sound(table, cells, [line], regular)
+    return line
 
 
-def _ordered(episode: Array, time: Array) -> Timeline:
-    order = np.lexsort((time, episode))
-    return Timeline(order, episode[order], time[order])
+@dataclass(frozen=True)
+class _Log:
+    table: Table
+    cells: Array
+    episode: Array
+    regular: bool
+
+    def best(self, clocks: list[Clock]) -> Timeline:
+        """The most regular way to read the times, if there is only one."""
+        found = [(min(self._readings(each), key=_rank), each.is_unusual) for each in clocks]
+        found.sort(key=lambda each: (_rank(each[0]), each[1], each[0].time.max()))
+        (best, is_unusual), *others = found
+        if best.fault:
+            raise InputError(best.fault)
+        for line, is_also_unusual in others:
+            pairs = (line.order, best.order), (line.time, best.time), (line.joined, best.joined)
+            is_rival = (_rank(line), is_also_unusual) == (_rank(best), is_unusual)
+            if is_rival and not all(np.array_equal(*each) for each in pairs):
+                raise InputError(
+                    f"{self.table.where(0)}: dates such as {self.cells[0]!r} could have the day or"
+                    " the month first; write them as year-month-day"
+                )
+        return best
+
+    def _readings(self, clock: Clock) -> Iterator[Timeline]:
+        """As a clock that passes midnight, and as it stands. In a tie, the first wins."""
+        line = self._oldest_first(clock)
+        lines = [line]
+        if clock.date is not None and line.backward.any():
+            lines.insert(int(clock.has_year), self._past_midnight(line, clock.date, clock.has_year))
+        for each in lines:
+            each = self._without_summer_time(each) if clock.is_local else each
+            each = self._split_at_gaps(self._forward(each, may_restart=not clock.has_year))
+            if clock.date is not None:
+                episode = each.episode
+                first = each.time[np.searchsorted(episode, episode)]
+                each = replace(each, time=np.round(each.time - first, 6))
+            yield each
+
+    def _oldest_first(self, clock: Clock) -> Timeline:
+        order = np.argsort(self.episode, kind="stable")
+        line = Timeline(order, clock.time[order], np.diff(self.episode[order]) == 0)
+        if np.sign(line.intervals[line.joined]).sum() >= 0:
+            return line
+        order = np.lexsort((-np.arange(len(order)), self.episode))
+        note = f"{self.table.path} has its newest row first, so it is read from the bottom up"
+        return replace(line, order=order, time=clock.time[order]).noting(note)
+
+    def _past_midnight(self, line: Timeline, date: Array, is_dated: bool) -> Timeline:
+        """A night shift has no dates, or has the date on which it began."""
+        same_date = line.joined & (np.diff(date[line.order]) == 0)
+        least = HOUR if is_dated or not self.regular else 0  # less may be the end of summer time
+        wraps = same_date & (line.intervals < -least)
+        days = np.append(0, np.cumsum(wraps))
+        days -= np.maximum.accumulate(np.where(np.append(False, same_date), 0, days))
+        line = replace(line, time=line.time + DAY * days)
+        if not is_dated or not wraps.any():
+            return line
+        return line.noting(f"{self._step(line, wraps)}, which is read as the next day")
+
+    def _without_summer_time(self, line: Timeline) -> Timeline:
+        intervals, usual = line.intervals, line.usual
+        margin = _TOLERANCE * min(usual, HOUR) if self.regular else -1
+        ahead = abs(intervals - usual - HOUR) <= margin
+        back = (abs(intervals - usual + HOUR) <= margin) | ((intervals < 0) & (intervals > -HOUR))
+        shifts = HOUR * (line.joined & ahead) - HOUR * (line.joined & back)
+        if np.count_nonzero(shifts) > 1000 + len(shifts) // 100:  # disorder, and slow to look up
+            return line
+        for at in np.flatnonzero(shifts):
+            shifts[at] *= is_clock_change(line.time[at], line.time[at + 1], int(shifts[at]))
+        if not shifts.any():
+            return line
+        note = f"{self._step(line, shifts != 0)}, which is read as a change to or from summer time"
+        return replace(line, time=line.time - np.append(0, np.cumsum(shifts))).noting(note)
+
+    def _forward(self, line: Timeline, may_restart: bool) -> Timeline:
+        """A clock that starts again begins an episode. Rows that are out of order are sorted."""
+        backward = line.backward
+        if not (count := int(backward.sum())):
+            return line
+        step = self._step(line, backward)
+        firsts = np.flatnonzero(np.append(True, backward | ~line.joined))
+        again = np.flatnonzero(backward) + 1
+        earlier = firsts[np.searchsorted(firsts, again) - 1]
+        if may_restart and ((line.time[again] <= line.time[earlier]) & (again - earlier > 1)).all():
+            note = f"{step}, so a new episode begins there ({count:,} in all)"
+            return replace(line, joined=line.joined & ~backward).noting(note, count)
+        order = np.lexsort((line.time, line.episode))
+        note = f"{step}, so the rows are sorted by time"
+        return replace(line, order=line.order[order], time=line.time[order]).noting(note, count)
+
+    def _split_at_gaps(self, line: Timeline) -> Timeline:
+        if not self.regular:
+            return line
+        intervals, usual = line.intervals, line.usual
+        remedy = "or add a column 'episode' that changes where a new episode begins"
+        if (twice := line.joined & (intervals == 0)).any():
+            row = line.order[twice.argmax() + 1]
+            fault = f"the time {self.cells[row]} comes twice; delete one row, {remedy}"
+            return replace(line, fault=f"{self.table.where(row)}: {fault}")
+
+        def described(where: Array) -> str:
+            ratio = intervals[where.argmax()] / usual
+            return f"{self._step(line, where)}, which is {ratio:.3g} times the usual step"
+
+        if (short := line.joined & (intervals < usual * (1 - _TOLERANCE))).any():
+            return replace(line, fault=f"{described(short)}; mend the rows, {remedy}")
+        gaps = line.joined & (intervals > usual * (1 + _TOLERANCE))
+        if not (count := int(gaps.sum())):
+            return line
+        note = f"{described(gaps)}; a new episode begins after each gap ({count:,} in all)"
+        return replace(line, joined=line.joined & ~gaps).noting(note, count)
+
+    def _step(self, line: Timeline, where: Array) -> str:
+        """The first of some intervals, for a message."""
+        rows = line.order[where.argmax() :][:2]
+        before, after = self.cells[rows]
+        return f"{self.table.where(rows[1])}: the time goes from {before} to {after}"
 
 
-def _elapsed(episode: Array, seconds: Array) -> Timeline:
-    """With times counted from each episode's first row."""
-    order, episode, time = _ordered(episode, seconds)
-    return Timeline(order, episode, np.round(time - time[np.searchsorted(episode, episode)], 6))
-
-
-def _from_dates(table: Table, cells: Sequence[str], episode: Array) -> list[Timeline]:
-    """With the month first and, where that differs, with the day first."""
-    readings: list[Timeline] = []
-    for day_first in [False] if all(map(_YEAR_FIRST.match, cells)) else [False, True]:
-        moments = [_moment(table, row, cell, day_first) for row, cell in enumerate(cells)]
-        seconds = np.array([(each - moments[0]).total_seconds() for each in moments])
-        line = _elapsed(episode, seconds)
-        if not any(np.array_equal(line, each) for each in readings):
-            readings.append(line)
-    return readings
-
-
-def _moment(table: Table, row: int, cell: str, day_first: bool) -> datetime:
-    try:
-        try:
-            moment = datetime.fromisoformat(cell)  # which is a hundred times faster
-        except ValueError:
-            day_first &= not _YEAR_FIRST.match(cell)
-            moment = parser.parse(
-                cell, default=_SOME_DAY, dayfirst=day_first, tzinfos=lambda _, offset: offset
-            )
-    except (ValueError, OverflowError):
-        raise InputError(f"{table.where(row)}: {cell[:40]!r} is not a date or a time") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _only_sound(
-    table: Table, cells: Sequence[str], readings: Sequence[Timeline], regular: bool
-) -> Timeline:
-    """The one way to read the times in which they have no fault."""
-    readings = sorted(readings, key=lambda each: each.time.max())
-    faults = [_fault(table, cells, each, regular) for each in readings]
-    if all(faults):
-        raise InputError(faults[0])
-    if len(faults) > 1 and not any(faults):
-        raise InputError(
-            f"{table.where(0)}: dates such as {cells[0]!r} could have the day or the month first;"
-            " write them as year-month-day"
-        )
-    return readings[faults.index(None)]
-
-
-def _fault(table: Table, cells: Sequence[str], line: Timeline, regular: bool) -> str | None:
-    within = np.flatnonzero(np.diff(line.episode) == 0)
-    if not regular or not len(within):
-        return None
-    intervals = np.diff(line.time)[within]
-    usual = np.quantile(intervals, 0.5, method="lower")
-    wrong = (intervals == 0) if not intervals.all() else abs(intervals - usual) > _TOLERANCE * usual
-    if not wrong.any():
-        return None
-    first = wrong.argmax()
-    before, row = line.order[within[first] : within[first] + 2]
-    remedy = "or add a column 'episode' that changes where a new stretch begins"
-    if intervals[first] == 0:
-        return f"{table.where(row)}: the time {cells[row]} comes twice; delete one row, {remedy}"
-    kind = "a gap" if intervals[first] > usual else "a short interval"
-    return (
-        f"{table.where(row)}: {kind} from {cells[before]} to {cells[row]}, which is"
-        f" {intervals[first] / usual:.3g} times the usual step; mend the rows, {remedy}"
-    )
+def _rank(line: Timeline) -> tuple[bool, int]:
+    return line.fault is not None, 0 if line.fault else line.irregularities

@@ -1,222 +1,168 @@
-"""The one reader of tables, as people, spreadsheets and plant historians save them."""
+"""The one reader of tables, as people, spreadsheets and plant historians save them.
+
+It finds the rows that are data. None that may be data is left out without a note.
+"""
 
 import csv
 import io
 import itertools
-import math
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from difflib import get_close_matches
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from bs4 import UnicodeDammit
 
-from simhitch.contract import Array, Choice, Column, InputError, Real, unknown
+from simhitch.contract import Array, InputError, unknown
+from simhitch.contract.errors import say_mended
 from simhitch.files.atomic import PathLike
+from simhitch.files.cells import readings, unit_key
+from simhitch.files.columns import TEXT, Table, lacks, match
 
 MOST_BYTES = 200_000_000
 _DELIMITERS = ",;\t| "
 _ROWS_SEARCHED = 100  # for the header
+_CELLS_AT_ONCE = 50_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_UNIT = re.compile(r"\s*(?:\((.*)\)|\[(?!\d+\])([^\[\]]*)\])$")
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|average|mean)\b:?", re.IGNORECASE)
-_DATE_OR_MISSING = re.compile(r".*\d[-/:.]\d|#\w|(n/?a|nan|null|none|bad|-?inf)\b", re.IGNORECASE)
-_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_NUMBERS = {
-    mark: re.compile(
-        rf"[+-]?(?=[{mark}]?\d)([1-9]\d{{0,2}}([{other}' ]\d{{3}})+|\d*)([{mark}]\d*)?(e[+-]?\d+)?",
-        re.IGNORECASE | re.ASCII,
-    )
-    for mark, other in (".,", ",.")
-}
-"""By decimal mark. The other mark may group the thousands."""
+_DATE = re.compile(r"\d[-/:.]\d")
+_MISSING = re.compile(r"#\w|(n/?a|nan|null|none|bad|-?inf)\b", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"(?:(?P<total>(.* |sub-?)?totals?|sum|summe|gesamt)"
+    r"|(?P<extreme>(min|max)(imum)?)"
+    r"|average|avg|mean|median|count|std?\.? ?(dev)?|standard deviation|mittelwert|durchschnitt)"
+    r"\.?( of .*| \(.*\))?:?",
+    re.IGNORECASE,
+)
+
+_Row: TypeAlias = tuple[int, list[str]]
+"""Its number as a spreadsheet shows it, and its cells."""
 
 
-class Table:
-    """Cells as text. `name in table` tells whether one of the expected columns is there."""
-
-    def __init__(
-        self,
-        path: Path,
-        header: Sequence[str],
-        rows: Mapping[int, Sequence[str]],
-        expected: Collection[str],
-        marks: Collection[str] | None = None,
-    ) -> None:
-        self.path = path
-        self.header = header
-        self._numbers = list(rows)  # as a spreadsheet shows them
-        self._rows = list(rows.values())
-        self._places = _match(header, expected)
-        self._marks = self._find_marks() if marks is None else marks
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._places
-
-    def where(self, row: int) -> str:
-        """The file and row for a message, from a place in the arrays that this table gives."""
-        return f"{self.path}, row {self._numbers[row]}"
-
-    def others(self) -> list[str]:
-        """The headings of the columns that hold numbers and were not expected."""
-        used = {place for places in self._places.values() for place in places}
-        return [
-            heading
-            for place, heading in enumerate(self.header)
-            if place not in used and heading and _readings(self._rows[0][place])
-        ]
-
-    def select(self, rows: Iterable[int]) -> "Table":
-        chosen = {self._numbers[row]: self._rows[row] for row in rows}
-        return Table(self.path, self.header, chosen, self._places, self._marks)
-
-    def texts(self, name: str, may_be_empty: bool = False) -> list[str]:
-        place = self._place(name)
-        cells = [row[place] for row in self._rows]
-        if "" in cells and not may_be_empty:
-            raise InputError(f"{self.where(cells.index(''))}: the cell of {name!r} is empty")
-        return cells
-
-    def numbers(self, name: str, words: Mapping[str, float] | None = None) -> Array:
-        """A column as finite numbers, whichever the decimal mark.
-
-        `words` gives the value of other cells, in lower case; the empty cell may be among them.
-        """
-        words = words or {}
-        cells = self.texts(name, may_be_empty="" in words)
-        if self._marks == {"."} and not words:
-            with suppress(ValueError):  # the usual case, many times faster
-                if np.isfinite(numbers := np.array(cells, float)).all():
-                    return numbers
-        return np.array(
-            [
-                words[cell.lower()] if cell.lower() in words else self._number(name, row, cell)
-                for row, cell in enumerate(cells)
-            ]
-        )
-
-    def values(self, name: str, field: Column) -> Array:
-        """A field, from the columns that `headings` names. A Choice may be given by name."""
-        elements = [self._element(heading, field) for heading in headings(name, field)]
-        return np.stack(elements, axis=1).reshape(len(self), *field.shape)
-
-    def _element(self, name: str, field: Column) -> Array:
-        if isinstance(field, Choice) and field.names:
-            named = {each.casefold(): place for place, each in enumerate(field.names)}
-            numbers = np.empty(len(self))
-            for row, cell in enumerate(self.texts(name)):
-                if cell.casefold() in named:
-                    numbers[row] = field.bounds[0].flat[0] + named[cell.casefold()]
-                elif _readings(cell):
-                    numbers[row] = self._number(name, row, cell)
-                else:
-                    raise InputError(f"{self.where(row)}: {unknown(name, cell, field.names)}")
-        else:
-            self._check_unit(name, getattr(field, "unit", ""))
-            numbers = self.numbers(name)
-        if isinstance(field, Real):
-            return numbers
-        wrong = (numbers != np.rint(numbers)) | (np.abs(numbers) > 2**53)
-        due = "a whole number"
-        if isinstance(field, Choice):
-            low, high = field.bounds[0].min(), field.bounds[1].max()
-            wrong |= (numbers < low) | (numbers > high)
-            due += f" from {low} to {high}"
-        for row in np.flatnonzero(wrong).tolist():
-            raise InputError(f"{self.where(row)}: {name!r} is {numbers[row]:g}, but must be {due}")
-        return numbers.astype(np.int64)
-
-    def _place(self, name: str) -> int:
-        if name not in self._places:
-            raise InputError(f"{self.path} {_lacks([name], self.header)}")
-        first, *rest = self._places[name]
-        if rest:
-            raise InputError(
-                f"{self.path}: columns {first + 1} and {rest[0] + 1} could both be {name!r};"
-                " rename one"
-            )
-        return first
-
-    def _check_unit(self, name: str, unit: str) -> None:
-        heading = self.header[self._place(name)]
-        given = _UNIT.search(heading) if heading != name else None
-        if given and unit and _unit_key(given[1] or given[2] or unit) != _unit_key(unit):
-            raise InputError(
-                f"{self.path}: column {heading!r} must be in {unit}; convert it, or take the unit"
-                " out of the heading"
-            )
-
-    def _number(self, name: str, row: int, cell: str) -> float:
-        readings = _readings(cell)
-        if len(values := set(readings.values())) == 1:
-            return values.pop()
-        if not readings:
-            raise InputError(f"{self.where(row)}: {name!r} is {cell[:40]!r}, not a finite number")
-        if len(self._marks) == 1:
-            return readings[next(iter(self._marks))]
-        raise InputError(
-            f"{self.where(row)}: {name!r} is {cell!r}, which could be {min(values):g} or"
-            f" {max(values):g}; save it with a decimal point and no thousands separator"
-        )
-
-    def _find_marks(self) -> set[str]:
-        """The decimal marks of the numbers that can be read in one way only."""
-        cells = [row[places[0]] for places in self._places.values() for row in self._rows]
-        if not any("," in cell for cell in cells):
-            return {"."}
-        return {mark for each in map(_readings, set(cells)) if len(each) == 1 for mark in each}
-
-
-def headings(name: str, field: Column) -> list[str]:
-    """The columns that hold a field: `name`, or `name[0]`, `name[1]`, ... for an array."""
-    size = math.prod(field.shape)
-    return [name] if size == 1 else [f"{name}[{index}]" for index in range(size)]
-
-
-def read_table(path: PathLike, expected: Collection[str], most_bytes: int = MOST_BYTES) -> Table:
+def read_table(
+    path: PathLike,
+    expected: Collection[str],
+    most_bytes: int = MOST_BYTES,
+    *,
+    optional: Collection[str] = (),
+    units: Collection[str] = (),
+) -> Table:
     """Reads a CSV file. Its header is the row that names the most of the `expected` columns.
 
-    Letter case, spaces and a unit in brackets do not count in a heading. Rows above the header,
-    blank rows, `#` comments and repeats of the header are passed over. Units may have a row of
-    their own.
+    Letter case, spaces and a unit in brackets do not count in a heading. Titles, blank rows, `#`
+    comments and repeats of the header are passed over. Units may have a row of their own, which is
+    certain if it holds one of `units`.
     """
     path = Path(path)
-    text = _read_text(path, most_bytes)
-    delimiter, start, header = _find_header(path, text, expected)
-    rows = {}
-    for number, cells in _rows(path, text, delimiter):
-        if number <= start or cells == header or cells[0].startswith(("# ", "##")):
-            continue
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, row {number}: it has {len(cells)} cells, and the header has"
-                f" {len(header)}; a cell that holds a {delimiter!r} needs quotes"
-            )
-        rows[number] = cells + [""] * (len(header) - len(cells))
-    if _holds_units(*itertools.islice(rows.values(), 2)):
-        units = rows.pop(min(rows))
-        header = [f"{a} ({b})" if _key(b) else a for a, b in zip(header, units, strict=False)]
-    if not rows:
+    file = _find_header(path, _read_text(path, most_bytes), expected, optional)
+    places = match(file.header, expected, optional)
+    used = sorted({place for each in places.values() for place in each})
+    header, rows = file.header, file.data(used)
+    top = list(itertools.islice(rows, 2))
+    if len(top) == 2 and _holds_units(top[0][1], top[1][1], used):
+        number, given = top.pop(0)
+        if not {unit_key(each) for each in units if each} & set(map(unit_key, given)):
+            say_mended(f"{path}, row {number}: it holds no number, so it is read as units")
+        header = [f"{a} ({b})" if unit_key(b) else a for a, b in zip(header, given, strict=False)]
+    if not top:
         raise InputError(f"{path} has no rows below its header")
-    last = max(rows)
-    if _SUMMARY.fullmatch(label := next(filter(None, rows[last]))):
-        raise InputError(f"{path}, row {last}: {label!r} sums up the other rows; delete that row")
-    return Table(path, header, rows, expected)
+    numbers, columns = _columns(itertools.chain(top, rows), used, len(header))
+    return Table(path, header, places, columns, numbers, top[0][1])
 
 
-def _holds_units(first: Sequence[str] = (), second: Sequence[str] = ()) -> bool:
-    """Whether the row below the header has only words, and the next one has numbers."""
-    is_data = any(_readings(cell) or _DATE_OR_MISSING.match(cell) for cell in first)
-    return not is_data and any(map(_readings, second))
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    content: bytes
+    """In UTF-8, since a stream over a `str` takes four bytes for each character."""
+    delimiter: str
+    start: int
+    """The number of the header's row."""
+    header: list[str]
+
+    def data(self, used: Collection[int]) -> Iterator[_Row]:
+        """The rows that are data, each at least as long as the header."""
+        width = len(self.header)
+        summaries: list[tuple[int, int, re.Match[str]]] = []
+        count = 0
+        for count, (number, cells) in enumerate(self._uncommented(), 1):
+            if any(cells[width:]):
+                raise InputError(
+                    f"{self.path}, row {number}: it has {len(cells)} cells, and the header has"
+                    f" {width}; a cell that holds a {self.delimiter!r} needs quotes"
+                )
+            place = _label_place(cells)
+            if place is not None and (label := _SUMMARY.fullmatch(cells[place])):
+                if label["total"]:
+                    raise self._summary_error(number, label)
+                if place not in used:  # where it is an alternative's name, or else no number
+                    summaries.append((count, number, label))
+            yield number, cells + [""] * (width - len(cells))
+        if not summaries:
+            return
+        # Cases may be called min, mean and max, but a block of statistics comes below them all.
+        first, number, label = summaries[0]
+        is_block = first > 1 and first + len(summaries) - 1 == count
+        if is_block and not all(each["extreme"] for _, _, each in summaries):
+            raise self._summary_error(number, label)
+        say_mended(
+            f"{self.path}, row {number}: {label[0]!r} is read as data; delete that row if it sums"
+            " up the others"
+        )
+
+    def _summary_error(self, number: int, label: re.Match[str]) -> InputError:
+        return InputError(
+            f"{self.path}, row {number}: {label[0]!r} sums up the other rows; delete that row"
+        )
+
+    def _uncommented(self) -> Iterator[_Row]:
+        # Where every row begins with #, that is part of a name, as in batch "# 1".
+        has_comments = any(
+            not cells[0].startswith("#") and any(map(readings, cells)) for _, cells in self._body()
+        )
+        left_out = []
+        for number, cells in self._body():
+            if cells[0].startswith(("# ", "##")):
+                if not any(map(readings, cells[1:])):
+                    continue
+                if has_comments and cells[0].strip("#"):  # ##### is a column that was too narrow
+                    left_out.append(number)
+                    continue
+            yield number, cells
+        if left_out:
+            say_mended(
+                f"{self.path}, row {left_out[0]}: it begins with #, so it is left out"
+                f" ({len(left_out):,} in all)"
+            )
+
+    def _body(self) -> Iterator[_Row]:
+        """The rows below the header, but for its repeats."""
+        width = len(self.header)
+        for number, cells, has_line_break in _rows(self.path, self.content, self.delimiter):
+            if cells == self.header:
+                continue
+            if has_line_break and any(map(self._holds_rows, cells)):
+                raise _open_quote(self.path, number)
+            if number > self.start:
+                yield number, cells
+            elif 2 * sum(map(_is_value, cells)) > width and not cells[0].startswith("#"):
+                say_mended(
+                    f"{self.path}: the rows above the header in row {self.start} hold numbers,"
+                    " and are left out"
+                )
+
+    def _holds_rows(self, cell: str) -> bool:
+        """Whether a quoted cell has swallowed rows, and is not just a note of several lines."""
+        least = max(min(2, len(self.header)), len(self.header) // 2)
+        lines = [line.split(self.delimiter) for line in cell.splitlines()]
+        return any(
+            len(line) >= least and any(readings(each.strip()) for each in line) for line in lines
+        )
 
 
-def _read_text(path: Path, most_bytes: int) -> str:
+def _read_text(path: Path, most_bytes: int) -> bytes:
     if not path.is_file():
         raise unknown("file", str(path), map(str, path.parent.glob(f"*{path.suffix}")))
     if path.suffix.lower() in _WORKBOOKS:
@@ -226,79 +172,87 @@ def _read_text(path: Path, most_bytes: int) -> str:
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not plain text; save it as CSV in UTF-8")
-    return text
+    return text.encode(errors="replace")
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, with their numbers."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _rows(path: Path, content: bytes, delimiter: str) -> Iterator[tuple[int, list[str], bool]]:
+    """The rows that are not blank, with their numbers and whether they take several lines."""
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number = line = 0
     try:
         for number, cells in enumerate(reader, 1):
             if any(cells := [cell.strip() for cell in cells]):
-                yield number, cells
+                yield number, cells, reader.line_num > line + 1
+            line = reader.line_num
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}") from None
+        if reader.line_num > line + 1:
+            raise _open_quote(path, number + 1) from None
+        raise InputError(f"{path}, row {number + 1}: {error}") from None
 
 
-def _find_header(path: Path, text: str, expected: Collection[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, and the number and cells of the header."""
+def _open_quote(path: Path, number: int) -> InputError:
+    return InputError(
+        f'{path}, row {number}: a quote (") is not closed in this row, so the next rows would'
+        " become part of its cell; close it or delete it"
+    )
+
+
+def _find_header(
+    path: Path, content: bytes, expected: Collection[str], optional: Collection[str]
+) -> _File:
     candidates = []
     for delimiter in _DELIMITERS:
-        top = list(itertools.islice(_rows(path, text, delimiter), _ROWS_SEARCHED))
-        for index, (number, cells) in enumerate(top):
-            named = len(_match(cells, expected))
+        top: list[_Row] = []
+        with suppress(InputError):  # which comes again, if this is the right delimiter
+            for number, cells, _ in itertools.islice(
+                _rows(path, content, delimiter), _ROWS_SEARCHED
+            ):
+                top.append((number, cells))
+        for index, (_, cells) in enumerate(top):
+            named = len(match(cells, expected, optional))
             below = [row for _, row in top[index + 1 : index + 4]]
             fits = bool(below) and all(len(row) == len(cells) for row in below)
-            words = sum(bool(cell) and not _readings(cell) for cell in cells)
+            words = sum(bool(cell) and not readings(cell) for cell in cells)
             if delimiter != " " or fits:  # or else any title's words would be headings
-                candidates.append(((named, fits, words), delimiter, number, cells))
+                start = next(number for number, row in top if row == cells)
+                file = _File(path, content, delimiter, start, cells)
+                candidates.append(((named, fits, words), file))
     if not candidates:
-        raise InputError(f"{path} is empty")
-    (named, _, _), delimiter, number, cells = max(candidates, key=lambda each: each[0])
+        raise InputError(f"{path} is empty, or is not a table")
+    (named, _, _), file = max(candidates, key=lambda each: each[0])
     if not named:
-        raise InputError(f"{path} {_lacks(list(expected), cells)}")
-    return delimiter, number, cells
+        raise InputError(f"{path} {lacks(list(expected), file.header)}")
+    return file
 
 
-def _match(header: Sequence[str], expected: Collection[str]) -> dict[str, list[int]]:
-    """The places of the headings that could be each name. Exact spelling comes first."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for place, heading in enumerate(header):
-        bare = heading if heading in expected else _UNIT.sub("", heading)
-        if bare in expected:
-            exact.setdefault(bare, []).append(place)
-        elif key := _key(bare):
-            loose.setdefault(key, []).append(place)
-    return {name: found for name in expected if (found := exact.get(name, loose.get(_key(name))))}
+def _is_value(cell: str) -> bool:
+    return bool(readings(cell) or _DATE.search(cell))
 
 
-def _lacks(names: Sequence[str], header: Sequence[str]) -> str:
-    for name in names:
-        if near := get_close_matches(name, header, n=1):
-            return f"has no column {name!r}; is {near[0]!r} a misspelling of it?"
-    wanted = " or ".join(map(repr, names[:8]))
-    return f"has no column {wanted}; its header is {', '.join(header)[:200]!r}"
+def _holds_units(first: Sequence[str], second: Sequence[str], used: Collection[int]) -> bool:
+    """Whether the row below the header has only words, and the next one has numbers."""
+    is_data = any(_is_value(cell) or _MISSING.match(cell) for cell in first)
+    return not is_data and any(first[place] for place in used) and any(map(readings, second))
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+def _label_place(cells: Sequence[str]) -> int | None:
+    """Where a row's name would be: in its first cell that is filled, or after a running number."""
+    for place, cell in enumerate(cells):
+        if cell and (place or not cell.isdecimal()):
+            return place if cell[0].isalpha() else None
+    return None
 
 
-def _unit_key(unit: str) -> str:
-    return re.sub(r"deg(rees?)?", "", _key(unit.replace("%", "percent").replace("º", "°")))
-
-
-def _readings(cell: str) -> dict[str, float]:
-    """The finite number that a cell holds, for each decimal mark with which it is one."""
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell).translate({0x2212: "-", 0x2019: "'"})
-    if cell.lower() in _TRUTHS:
-        return dict.fromkeys(_NUMBERS, _TRUTHS[cell.lower()])
-    readings = {}
-    for mark, other in (".,", ",."):
-        if _NUMBERS[mark].fullmatch(cell):
-            digits = cell.replace(other, "").replace(" ", "").replace("'", "")
-            if math.isfinite(number := float(digits.replace(",", "."))):
-                readings[mark] = number
-    return readings
+def _columns(
+    rows: Iterable[_Row], used: Sequence[int], width: int
+) -> tuple[Array, dict[int, Array]]:
+    """The rows' numbers, and the cells of the columns that are used."""
+    rows = iter(rows)
+    numbers = []
+    chunks: dict[int, list[Array]] = {place: [] for place in used}
+    while chunk := list(itertools.islice(rows, 1 + _CELLS_AT_ONCE // width)):
+        numbers.append(np.array([number for number, _ in chunk], np.int32))
+        for place in used:
+            chunks[place].append(np.array([cells[place] for _, cells in chunk], TEXT))
+    return np.concatenate(numbers), {place: np.concatenate(chunks.pop(place)) for place in used}

@@ -16,7 +16,6 @@ from types import ModuleType
 from typing import Any
 
 from simhitch.contract import InputError, SimhitchError, unknown
-from simhitch.notes import notes_unfiltered
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -45,11 +44,10 @@ def load_object(name: str, folder: Path = Path()) -> Any:
 
 def load_module(place: str, folder: Path = Path()) -> ModuleType:
     try:
-        with notes_unfiltered():
-            if place.endswith(".py"):
-                return _load_file((folder / place).expanduser())
-            _search_in(folder.resolve())
-            return importlib.import_module(place)
+        if place.endswith(".py"):
+            return _load_file((folder / place).expanduser())
+        _search_in(folder.resolve())
+        return importlib.import_module(place)
     except SimhitchError:
         raise
     except Exception as error:

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from simhitch.contract import Array, Column, SampleTime
-from simhitch.files.tables import headings, read_table
+from simhitch.files.columns import headings
+from simhitch.files.tables import read_table
 
 
 def read_series(path: Path, name: str, field: Column, clock: SampleTime) -> tuple[Array, Array]:

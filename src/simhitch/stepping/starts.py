@@ -4,7 +4,8 @@ import bisect
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,14 @@ from simhitch.contract import (
 )
 from simhitch.contract.errors import say_mended
 from simhitch.encoding.checks import checked
-from simhitch.files.tables import headings, read_table
+from simhitch.files.columns import TEXT, Table, headings
+from simhitch.files.tables import read_table
 from simhitch.loading.user_code import check_count
 from simhitch.randomness.seeds import run_seed
 from simhitch.stepping.rollout import Plan
 
 MOST_EPISODES = 10_000_000
 _GRID = re.compile(r"grid(?::(\d{1,9}))?")
-_COUNTERS = ("id", "index", "episode", "no", "nr", "#")  # headings that are never a start field
 
 
 def most_episodes(episodes: int | None, starts: Any, default: int) -> int:
@@ -60,6 +61,8 @@ def make_plan(spec: Spec, seed: int, episodes: int | None, starts: Any, default:
             start, episodes = _grid(spec, _finest(spec, episodes, default)), None
     elif isinstance(starts, str | os.PathLike):
         start = _read(spec, Path(starts))
+    elif hasattr(starts, "columns"):
+        start = _from_columns(spec, _frame_columns(starts), "starts")
     else:
         start = _from_arrays(spec, starts, "starts")
     rows = len(next(iter(start.values())))
@@ -106,38 +109,72 @@ def _read(spec: Spec, path: Path) -> Values:
             "starts", str(path), ["random", "grid", "grid:POINTS", "FILE.csv", "FILE.npy"]
         )
     if path.suffix.lower() != ".npy":
-        return _from_table(spec, path)
+        units = [getattr(field, "unit", "") for field in spec.start.values()]
+        return _from_table(spec, read_table(path, _headings(spec), units=units))
     try:
         with path.open("rb") as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
     except ValueError as error:
         raise InputError(f"{path} is not a NumPy array of numbers ({error})") from None
     if array.dtype.names:
-        known = {name: array[name] for name in array.dtype.names if name in spec.start}
-        return _from_arrays(spec, known, str(path))
+        return _from_columns(spec, [(name, array[name]) for name in array.dtype.names], str(path))
     return _from_arrays(spec, array, str(path))
 
 
-def _from_table(spec: Spec, path: Path) -> Values:
-    wanted = {name: headings(name, field) for name, field in spec.start.items()}
-    table = read_table(path, [heading for each in wanted.values() for heading in each])
-    given = [name for name, each in wanted.items() if any(heading in table for heading in each)]
-    if missing := ", ".join(repr(name) for name in wanted if name not in given):
+def _headings(spec: Spec) -> list[str]:
+    return [heading for name, field in spec.start.items() for heading in headings(name, field)]
+
+
+def _from_table(spec: Spec, table: Table) -> Values:
+    given = [
+        name
+        for name, field in spec.start.items()
+        if any(heading in table for heading in headings(name, field))
+    ]
+    if not given:
+        raise InputError(f"{table.path} has none of the start fields {', '.join(spec.start)}")
+    if missing := ", ".join(repr(name) for name in spec.start if name not in given):
         # Leaving a field to chance is fine, unless it may be there under another name.
-        if others := [each for each in table.others() if each.lower() not in _COUNTERS]:
+        if others := ", ".join(map(repr, table.others()[:8])):
             raise InputError(
-                f"{path} has no column {missing}, but has {', '.join(map(repr, others[:8]))};"
-                " correct the heading, or delete the other columns to leave that start to chance"
+                f"{table.path} has no column {missing}, but has {others}; correct the heading,"
+                " or delete the other columns to leave that start to chance"
             )
-        note = f"{path} has no column {missing}, so the simulator chooses that part of each start"
-        say_mended(note)
+        note = f"has no column {missing}, so the simulator chooses that part of each start"
+        say_mended(f"{table.path} {note}")
     return {name: table.values(name, spec.start[name]) for name in given}
+
+
+def _frame_columns(frame: Any) -> list[tuple[str, Array]]:
+    """A named index counts as a column, since `set_index` takes one away."""
+    index = getattr(getattr(frame, "index", None), "names", ())
+    if any(index) and not set(index) & set(frame.columns):
+        frame = frame.reset_index()
+    named = []
+    for name in frame.columns:
+        values = np.asarray(frame[name])
+        if values.ndim > 1:
+            raise InputError(f"starts has several columns called {name!r}; rename one")
+        with suppress(ValueError):  # each cell may hold an array field
+            values = np.array(values.tolist()) if values.dtype == object else values
+        named.append((str(name), values))
+    return named
+
+
+def _from_columns(spec: Spec, named: Sequence[tuple[str, Array]], origin: str) -> Values:
+    """A data frame or a record array is read as a file with the same headings would be."""
+    columns = []
+    for name, values in named:
+        if values.dtype.kind == "f":
+            values = values.astype(float)  # whose text gives the same number again
+        rows = values.reshape(len(values), math.prod(values.shape[1:])).astype(TEXT)
+        labels = headings(name, Real(shape=rows.shape[1:]))
+        columns += zip(labels, rows.T, strict=True)
+    return _from_table(spec, Table.of(origin, columns, _headings(spec)))
 
 
 def _from_arrays(spec: Spec, given: Any, origin: str) -> Values:
     """From an array for each field, or from one with a row for each start."""
-    if hasattr(given, "columns"):  # a data frame, whose other columns are ignored
-        given = {name: np.asarray(given[name]) for name in spec.start if name in given}
     if not isinstance(given, Mapping):
         given = _split(spec, given, origin)
     if not given:

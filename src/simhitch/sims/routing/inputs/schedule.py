@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simhitch.contract import Array, InputError, unknown
-from simhitch.files.tables import Table, read_table
+from simhitch.files.columns import Table
+from simhitch.files.tables import read_table
 from simhitch.sims.routing.inputs.network import Network, node_name
 
 LARGEST_SCHEDULE_MB = 20
