@@ -9,7 +9,6 @@ import numpy as np
 from simhitch.contract import InputError, Limit, unknown
 from simhitch.modelling.declarations import Declaration, declared
 from simhitch.modelling.values import at, constant
-from simhitch.modelling.values import at_rest as at_rest
 
 
 class Configurable:

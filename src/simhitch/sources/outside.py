@@ -1,10 +1,8 @@
 """Models made in other tools: what they say of themselves, and what a task file adds."""
 
 import dataclasses
-import math
 import reprlib
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +18,7 @@ from simhitch.contract import (
     Spec,
     unknown,
 )
-from simhitch.encoding.checks import checked
+from simhitch.modelling.values import at, constant
 from simhitch.stepping.worlds import Record
 
 MOST_PROCESSES = 256
@@ -29,15 +27,6 @@ ANY_AXES = -1
 NO_REWARD = "it has no reward of its own, so each is 0; `simhitch init` drafts a task that adds one"
 
 _OF_NUMBERS = ("low", "high", "unit", "typical", "scale", "setpoint")
-
-
-@contextmanager
-def at(place: object) -> Iterator[None]:
-    """Puts the place in front of any complaint about the user's input."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error.__cause__
 
 
 @dataclass(frozen=True)
@@ -214,35 +203,11 @@ class Outline:
         return values
 
 
-def constant(field: Column, value: Any, infinite: bool = False) -> Any:
-    """A value that the user wrote, as an array that is sure to fit its field."""
-    if isinstance(field, Choice) and isinstance(value, str):
-        if value not in field.names:
-            raise unknown("choice", value, field.names)
-        value = field.bounds[0] + field.names.index(value)
-    try:
-        finite = _without_infinities(value) if infinite and isinstance(field, Real) else value
-        checked("it", field, [finite], np.zeros(1, int))
-    except SimulatorError as error:
-        raise InputError(f"it {error.cause}") from None
-    array = np.asarray(value, field.dtype)
-    if ((array < field.bounds[0]) | (array > field.bounds[1])).any():
-        low, high = field.bounds[0].min(), field.bounds[1].max()
-        raise InputError(f"it is {reprlib.repr(value)}, outside {low:g} to {high:g}")
-    return array
-
-
 def numbered(name: str, field: Column, text: Any) -> int:
     """The number of the choice that a model gives by name."""
     if not isinstance(field, Choice) or text not in field.names:
         raise SimulatorError(f"is {reprlib.repr(text)}, which is not among its choices", field=name)
     return field.names.index(text)
-
-
-def _without_infinities(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_infinities(each) for each in value]
-    return 0.0 if value in (math.inf, -math.inf) else value
 
 
 def _fields(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import Choice, Column, Integer, Real, SimulatorError
+from simhitch.modelling.values import at
 from simhitch.sources.anylogic.session import Session, Slot
-from simhitch.sources.outside import Outline, Variable, Wanted, at
+from simhitch.sources.outside import Outline, Variable, Wanted
 from simhitch.stepping.worlds import Record
 
 

@@ -13,9 +13,10 @@ from simhitch.contract import (
     SimulatorError,
     Spec,
 )
+from simhitch.modelling.values import at, constant
 from simhitch.sources.fmu.process import FmuProcess
 from simhitch.sources.fmu.settings import Settings
-from simhitch.sources.outside import NO_REWARD, Outline, Wanted, at, constant, numbered
+from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
 from simhitch.stepping.worlds import Record, Report, SingleAgentWorld
 
 

@@ -24,7 +24,7 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.encoding.checks import checked
-from simhitch.modelling.model import at_rest
+from simhitch.modelling.values import at_rest
 from simhitch.protocols.rpc import protocol
 from simhitch.protocols.rpc.tensors import (
     ALLOWED,
