@@ -113,3 +113,8 @@ def test_the_best_rival_is_one_that_keeps_the_limits():
 def test_random_is_never_recommended():
     verdict = judge(results(policy=LUCK - 1, random=LUCK), "policy")
     assert verdict.use is None and "The only rival is random" in verdict.lines[-1]
+
+
+def test_a_controller_cannot_win_by_losing_its_bad_episodes():
+    verdict = judge(results(policy=np.where(OFTEN, np.nan, LUCK + 1), pi=LUCK), "policy")
+    assert (verdict.wins, verdict.use) == (False, "pi") and "crashed" in verdict.lines[0]

@@ -9,13 +9,14 @@ import numpy as np
 
 from simhitch.comparison.behaviour import Behaviour
 from simhitch.comparison.filming import Filmed
-from simhitch.comparison.pairing import FirstEpisode
+from simhitch.comparison.pairing import FirstEpisodes
 from simhitch.comparison.results import Crossings, Result
 from simhitch.comparison.statistics import Estimate
 from simhitch.comparison.traces import Trace
 from simhitch.comparison.trajectories import Recorded
 from simhitch.contract import TRUNCATED, Array, Simulator, SimulatorError, Spec, Values, join
 from simhitch.controllers.resolve import make_controller
+from simhitch.randomness.global_generators import always_swapped
 from simhitch.stepping.episodes import episode_columns
 from simhitch.stepping.rollout import Ended, Plan, play
 
@@ -45,10 +46,12 @@ class Played:
     traces: Mapping[str, Trace] = field(default_factory=dict)
     trajectories: list[tuple[str, Values]] = field(default_factory=list)
     scenes: Sequence[Values] = ()
-    notes: list[str] = field(default_factory=list)
+    simulator_repeats: bool = True
+    controller_repeats: bool = True
     error: str | None = None
 
 
+@always_swapped()
 def play_trial(simulator: Simulator, trial: Trial, count: Callable[[int], Any]) -> Played:
     spec, plan, detailed = simulator.spec, trial.plan, trial.sweep_options is None
     controller = make_controller(trial.controller, simulator)
@@ -63,7 +66,7 @@ def play_trial(simulator: Simulator, trial: Trial, count: Callable[[int], Any]) 
             played.trajectories.append((role, table))
 
     is_first = detailed and plan.episodes[0] == 0
-    first = FirstEpisode(simulator)
+    first = FirstEpisodes(simulator, len(plan.episodes))
     filmed = Filmed(first if is_first else simulator, rolling=is_first)
     roles = [name for name, role in spec.roles.items() if role.loops or spec.limits]
     recorded = Recorded(filmed, roles, plan.episodes, deliver)
@@ -86,18 +89,9 @@ def play_trial(simulator: Simulator, trial: Trial, count: Callable[[int], Any]) 
         raise
     recorded.flush()
     played.episodes, played.scenes = _episodes(spec, ended, cut_off), filmed.scenes
-    if is_first and trial.checks_simulator and not first.simulator_repeats():
-        played.notes.append(
-            f"The episodes are not paired: with the same seed and actions, {spec.name} did not do"
-            " the same twice. Each controller had other luck, so intervals are wider, and another"
-            " run will differ. `simhitch check` looks for the cause."
-        )
-    if is_first and not first.controller_repeats(controller):
-        played.notes.append(
-            f"The episodes of {trial.name} do not repeat: shown the same again, it acted"
-            " differently. It has a random generator of its own, or a memory that episodes share;"
-            " a class is made anew for each episode."
-        )
+    if is_first:
+        played.simulator_repeats = not trial.checks_simulator or first.simulator_repeats()
+        played.controller_repeats = first.controller_repeats(controller)
     return played
 
 
@@ -147,12 +141,17 @@ def result_of(spec: Spec, name: str, parts: Sequence[Played]) -> Result:
     )
 
 
+@always_swapped()
+def returns_of(simulator: Simulator, trial: Trial) -> list[float]:
+    steps = play(simulator, make_controller(trial.controller, simulator), trial.plan)
+    return [value for each in steps for ended in each.ended for value in ended.returns.tolist()]
+
+
 def replayed(simulator: Simulator, trial: Trial) -> tuple[float, Mapping[str, Values]]:
     """The return of a trial of one episode, and its rows by role."""
     tables: dict[str, Values] = {}
     roles, episodes = list(simulator.spec.roles), trial.plan.episodes
     recorded = Recorded(simulator, roles, episodes, tables.__setitem__)
-    steps = play(recorded, make_controller(trial.controller, simulator), trial.plan)
-    (ended,) = [each for progress in steps for each in progress.ended]
+    (found,) = returns_of(recorded, trial)
     recorded.flush()
-    return float(ended.returns[0]), tables
+    return found, tables

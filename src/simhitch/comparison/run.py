@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from simhitch.comparison.comparison import Comparison, checked_episode
-from simhitch.comparison.playing import Trial, replayed, result_of
+from simhitch.comparison.playing import Played, Trial, replayed, result_of
 from simhitch.comparison.report import write_report
 from simhitch.comparison.results import Result
 from simhitch.comparison.sweep import read_axes
 from simhitch.comparison.sweeping import EPISODES_A_POINT, checked_axes, run_sweep
-from simhitch.comparison.trials import run_trials
-from simhitch.contract import InputError, Picture, Values
+from simhitch.comparison.trials import copies_share_luck, run_trials
+from simhitch.contract import InputError, Picture, Spec, Values
 from simhitch.contract.errors import say_mended
 from simhitch.controllers.resolve import make_controller
 from simhitch.execution.resolve import open_simulator
@@ -33,6 +33,10 @@ from simhitch.stepping.starts import make_plan, most_episodes
 
 DEFAULT_EPISODES = 50
 _CLUSTER_SLICES = 16  # for each controller
+_ONE_COPY = (
+    "Copies of it would all have the same luck, so each controller ran its episodes one after"
+    " another, on one new copy."
+)
 
 
 def compare(
@@ -78,6 +82,12 @@ def compare(
             if ray:
                 simulator.close()
             played = run_trials("Comparing", source, runtime, trials, None if ray else simulator)
+        notes = _pairing_notes(spec, trials, played)
+        if not played[0].simulator_repeats and copies_share_luck(source, runtime, spec, trials[0]):
+            notes.append(_ONE_COPY)
+            runtime = dataclasses.replace(runtime, worlds=1, ray=None)
+            trials = _trials(named, plan, runtime)
+            played = [run_trials("Comparing", source, runtime, [each])[0] for each in trials]
         each_has = len(played) // len(named)
         results = [
             result_of(spec, name, played[place * each_has :][:each_has])
@@ -92,7 +102,7 @@ def compare(
             plan.start,
             results,
             partial(_illustrate, source, afterwards, results),
-            notes=[note for each in played for note in each.notes],
+            notes=notes,
             replay=partial(_replay, source, afterwards, named, plan),
             chosen_episodes=chosen,
         )
@@ -154,6 +164,21 @@ def _trials(named: Mapping[str, Any], plan: Plan, runtime: Runtime) -> list[Tria
         Trial(name, controller, each, checks_simulator=not place)
         for place, (name, controller) in enumerate(named.items())
         for each in plans
+    ]
+
+
+def _pairing_notes(spec: Spec, trials: Sequence[Trial], played: Sequence[Played]) -> list[str]:
+    unpaired = (
+        f"The episodes are not paired by their seeds: with the same seed and actions, {spec.name}"
+        " did not do the same twice, so controllers may meet different luck. `simhitch check` looks"
+        " for the cause."
+    )
+    return [unpaired] * (not played[0].simulator_repeats) + [
+        f"The episodes of {trial.name} do not repeat: shown the same again, it acted differently."
+        " It draws random numbers that the seed does not fix, or has a memory that episodes share;"
+        " a class is made anew for each episode."
+        for trial, each in zip(trials, played, strict=True)
+        if not each.controller_repeats
     ]
 
 

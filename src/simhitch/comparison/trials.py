@@ -1,11 +1,12 @@
 """Runs trials, here or on a cluster."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from simhitch.comparison.playing import Played, Trial, play_trial
-from simhitch.contract import Simulator
+from simhitch.comparison.playing import Played, Trial, play_trial, returns_of
+from simhitch.contract import Simulator, Spec
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.sources.source import Source
@@ -24,6 +25,20 @@ def run_trials(
         if opened:
             return [play_trial(opened, each, count) for each in trials]
         return list((_on_cluster if runtime.ray else _here)(source, runtime, trials, count))
+
+
+def copies_share_luck(source: Source, runtime: Runtime, spec: Spec, trial: Trial) -> bool:
+    """Whether two new copies play an episode alike, though one copy does not do so twice.
+
+    Each then has a generator with a fixed seed, or goes through its cases in order. Episodes side
+    by side would be one sample that looks like many.
+    """
+    if (runtime.worlds or max(spec.batch, runtime.workers)) == 1:
+        return False
+    twice = Trial(trial.name, trial.controller, dataclasses.replace(trial.plan, episodes=[0, 0]))
+    with open_simulator(source, runtime.with_worlds(2)) as simulator:
+        one, other = returns_of(simulator, twice)
+    return one == other
 
 
 def _here(

@@ -36,7 +36,9 @@ def judge(results: PairedResults, name: str) -> Verdict:
     eligible = [each for each in others if not _only_broken_by(each, ours)]
     rival = min(eligible or others, key=_rank)
     difference = results.difference(name, rival.name)
-    if broken := _only_broken_by(ours, rival):
+    if Difference.of(name, rival.name, 1.0 * ours.finished - rival.finished).verdict == "worse":
+        wins, why = False, f"the simulator crashed or hung more often under {name}"
+    elif broken := _only_broken_by(ours, rival):
         wins, why = False, f"{name} breaks the limit {', '.join(broken)}, which {rival.name} keeps"
     elif broken := _only_broken_by(rival, ours):
         wins = difference.verdict == "better" or _clearly_safer(ours, rival)

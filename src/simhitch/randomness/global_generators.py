@@ -14,6 +14,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _WATCHED_CALLS = 5000
 _first_world = ContextVar("first_world", default=0)
+_always_swapped = ContextVar("always_swapped", default=False)
 
 
 @contextmanager
@@ -24,6 +25,16 @@ def numbered_from(first: int) -> Iterator[None]:
         yield
     finally:
         _first_world.reset(token)
+
+
+@contextmanager
+def always_swapped(wanted: bool = True) -> Iterator[None]:
+    """Inside, even a late or rare draw depends on its episode alone, at a cost for each call."""
+    token = _always_swapped.set(wanted)
+    try:
+        yield
+    finally:
+        _always_swapped.reset(token)
 
 
 @contextmanager
@@ -43,8 +54,8 @@ def seeded_by_place(world: int) -> Iterator[None]:
 class GlobalGenerators:
     """Makes a simulator that draws from the global generators repeatable, world by world.
 
-    Swapping one costs as much as a small simulator's step. So that stops after many calls without
-    a draw from it, and starts again for good if one is seen later.
+    Swapping one costs as much as a small simulator's step. So, unless `always_swapped`, that stops
+    after many calls without a draw from it, and starts again for good if one is seen later.
     """
 
     def __init__(self, on_draw: Callable[[], None]) -> None:
@@ -61,7 +72,8 @@ class GlobalGenerators:
 
         Afterwards the caller's own generators are back in place.
         """
-        swapped = [each for each in self._both if each.drawn or self._calls < _WATCHED_CALLS]
+        watched = self._calls < _WATCHED_CALLS or _always_swapped.get()
+        swapped = [each for each in self._both if watched or each.drawn]
         for each in self._both:
             each.borrow(each in swapped)
         try:
@@ -91,6 +103,7 @@ class _Generator(ABC):
         self.drawn = False
         self._seeds: dict[int, int] = {}
         self._moved: set[int] = set()
+        self._first_draws: dict[int, tuple[int, float]] = {}  # by world, with its seed
 
     def begin(self, worlds: list[int], seeds: list[int]) -> None:
         self._seeds.update(zip(worlds, seeds, strict=True))
@@ -99,12 +112,14 @@ class _Generator(ABC):
     def enter(self, world: int) -> None:
         self._load(world)
         if world not in self._moved:
-            self._seed(self._seeds[world])
-            self._first_draw = self._draw()
-            self._seed(self._seeds[world])
+            seed = self._seeds[world]
+            if self._first_draws.get(world, (None,))[0] != seed:
+                self._seed(seed)
+                self._first_draws[world] = seed, self._draw()
+            self._seed(seed)
 
     def leave(self, world: int) -> None:
-        if world in self._moved or self._draw() != self._first_draw:
+        if world in self._moved or self._draw() != self._first_draws[world][1]:
             self.drawn = True
             self._moved.add(world)
             self._store(world)

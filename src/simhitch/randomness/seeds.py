@@ -5,6 +5,7 @@ draw cannot depend on which other worlds are in the batch.
 """
 
 import secrets
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from simhitch.contract import Array, InputError, Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SEED_BITS = 31  # so that every simulator can take a seed, even as a Java int
+_HASHED = 1024  # the first episodes of a run keep the seeds that release 0.1 gave them
 _SEEDS_AHEAD = 16
 MOST_EMPTY_EPISODES = 100
 """Seeds that a face tries, in a row, for an episode that reaches its first decision."""
@@ -42,9 +44,43 @@ def uniform(keys: Array, width: int) -> Array:
     return numbers
 
 
-def episode_seeds(seed: ArrayLike, episodes: ArrayLike) -> Array:
-    """The seeds of these episode numbers, in the run that has this seed."""
+def episode_seeds(seed: int, episodes: ArrayLike) -> Array:
+    """The seeds of these episode numbers, in the run that has this seed. No two are the same.
+
+    A negative number gives a seed for another purpose.
+    """
+    numbers = np.atleast_1d(np.asarray(episodes, np.int64))
+    taken, owners = _first_seeds(int(seed))
+    seeds = _hashed(seed, numbers)
+    is_own = owners[np.searchsorted(taken, seeds).clip(max=len(taken) - 1)] == numbers
+    pending = np.flatnonzero(~is_own & (numbers >= 0))
+    numbers = numbers[pending]
+    # Where the permutation gives an earlier episode's seed, take the one that it left unused.
+    while len(pending):
+        seeds[pending] = found = _permuted(seed, numbers)
+        place = np.searchsorted(taken, found).clip(max=len(taken) - 1)
+        clash = taken[place] == found
+        pending, numbers = pending[clash], owners[place[clash]]
+    return seeds
+
+
+@lru_cache(256)
+def _first_seeds(seed: int) -> tuple[Array, Array]:
+    """The hashed seeds in ascending order, and the first episode that has each."""
+    return np.unique(_hashed(seed, np.arange(_HASHED)), return_index=True)
+
+
+def _hashed(seed: ArrayLike, episodes: ArrayLike) -> Array:
     return (mix(seed, episodes) >> np.uint64(64 - _SEED_BITS)).astype(np.int64)
+
+
+def _permuted(seed: int, episodes: Array) -> Array:
+    """A shuffle of all seeds: each of its operations can be undone."""
+    bits, mask = episodes, 2**_SEED_BITS - 1
+    for key in _hashed(mix(seed), np.arange(4)).tolist():
+        bits = ((bits ^ key) & mask) * 0x2C1B3C6D & mask
+        bits ^= bits >> 15
+    return bits
 
 
 def run_seed(seed: int | None) -> int:
@@ -83,7 +119,10 @@ class SeedSeries:
         self._drawn[worlds] += self._used[worlds]
         self._used[worlds] = 0
         first, episodes = self._first[worlds, None], self._drawn[worlds, None] + range(_SEEDS_AHEAD)
-        self._ahead[worlds] = np.where(episodes, episode_seeds(first, episodes), first)
+        ahead = np.where(episodes, _hashed(first, episodes), first)  # for all worlds at once
+        for row in np.flatnonzero(episodes[:, -1] >= _HASHED):
+            ahead[row] = episode_seeds(first[row, 0], episodes[row])
+        self._ahead[worlds] = ahead
 
 
 class Draws:
