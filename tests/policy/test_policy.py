@@ -99,9 +99,9 @@ def test_a_policy_that_does_not_fit_is_refused_with_the_fields(file):
 
 def test_a_newer_format_is_refused(file):
     with safe_open(file, "numpy") as opened:
-        description = json.loads(opened.metadata()["simhitch.policy"]) | {"format_version": 2}
+        description = json.loads(opened.metadata()["simhitch.policy"]) | {"format_version": 99}
     save_file({}, file, {"simhitch.policy": json.dumps(description)})
-    with pytest.raises(InputError, match="format version 2.*upgrade"):
+    with pytest.raises(InputError, match="format version 99.*upgrade"):
         simhitch.load_policy(file)
 
 

@@ -77,7 +77,7 @@ def test_the_numpy_policy_is_the_trained_one(source, algo):
     else:
         chosen = student.model.predict(flat, deterministic=True)[0]
     due = policy.action_codec.decode(chosen)
-    got = policy.action_codec.from_scores(policy.network(policy.observation_codec, observation))
+    got = policy.action_codec.from_scores(policy.scores(*policy.observe(observation, None)))
     learner.close()
     for name in due:
         np.testing.assert_allclose(got[name], due[name], rtol=1e-6, atol=1e-5)
@@ -179,4 +179,4 @@ def test_sums_follow_each_agents_own_decisions():
     rewards = np.array([1.0, 10, 100, 2, 4])
     assert trajectories.discounted_sums(rewards, 0.5).tolist() == [3, 10, 100, 4, 4]
     assert trajectories.following(rewards).tolist() == [2, 0, 0, 4, 0]
-    assert value_offset(np.full(4, -1.0), np.ones(4, bool), gamma=0.75) == -4
+    assert value_offset(np.full(4, -1.0), np.full(4, 0.75)) == -4

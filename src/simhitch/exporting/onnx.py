@@ -8,7 +8,7 @@ from simhitch.contract import Array, Choice, Column, Real, Set, SimhitchError
 from simhitch.encoding.codec import declared_scaling, width
 from simhitch.files.atomic import replacing
 from simhitch.loading.extras import needs
-from simhitch.policy.policy import RolePolicy
+from simhitch.policy.role import RolePolicy
 
 with needs("onnx", "export to ONNX"):
     import onnx

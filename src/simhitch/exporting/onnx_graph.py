@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from simhitch.contract import Choice, Column, Real, Set
 from simhitch.encoding.codec import width
 from simhitch.policy.network import Layer, has_channels_first
-from simhitch.policy.policy import RolePolicy
+from simhitch.policy.role import RolePolicy
 
 _OPSET, _IR_VERSION = 17, 8  # old enough for most runtimes
 _OPERATORS = {"tanh": "Tanh", "relu": "Relu", "leaky_relu": "LeakyRelu", "elu": "Elu"}

@@ -8,8 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
-import psutil
-
 from simhitch.contract import InputError, SimhitchError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -39,6 +37,8 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def partial_path(path: Path) -> Iterator[Path]:
     """Yields a hidden name beside `path` for a file or a folder, and removes that afterwards."""
+    import psutil  # here, so that a policy loads with NumPy and safetensors alone
+
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     for each in path.parent.glob(".*.partial"):
         found = re.fullmatch(rf"\.{re.escape(path.name)}\.(\d{{1,9}})\.partial", each.name)

@@ -1,5 +1,6 @@
 """The policy file: safetensors, with the description as JSON in its metadata."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -10,13 +11,15 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from simhitch.contract import Array, InputError, Role
+from simhitch.contract import Array, InputError, Role, SampleTime
 from simhitch.encoding.codec import Scaling
 from simhitch.files.atomic import PathLike, check_version, replacing
+from simhitch.policy.memory import Memory
 from simhitch.policy.network import ACTIVATIONS, Layer, Network
-from simhitch.policy.policy import Policy, RolePolicy
+from simhitch.policy.policy import Policy
+from simhitch.policy.role import RolePolicy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "policy.safetensors"
 _KEY = "simhitch.policy"
 
@@ -58,7 +61,19 @@ def save_policy(policy: Policy, path: PathLike) -> None:
             },
             "layers": store_layers(f"{name}/layers", each.network.layers),
         }
-    description = {"format_version": FORMAT_VERSION, "about": dict(policy.about), "roles": roles}
+        if each.sample_time:
+            roles[name]["sample_time"] = dataclasses.asdict(each.sample_time)
+        if memory := each.memory:
+            roles[name]["memory"] = {
+                "observed": memory.observed,
+                "first_action": store(f"{name}/memory/first_action", memory.first_action),
+                "time_constants": memory.time_constants,
+                "errors": store_layers(
+                    f"{name}/memory/errors", [memory.errors] if memory.errors else []
+                ),
+            }
+    version = FORMAT_VERSION if policy.has_memory else 1  # which earlier releases run too
+    description = {"format_version": version, "about": dict(policy.about), "roles": roles}
     with replacing(Path(path)) as partial:
         partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
 
@@ -105,6 +120,14 @@ def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -
     }
     branches = {field: layers(entries) for field, entries in description["branches"].items()}
     network = Network(layers(description["layers"]), branches)
-    return RolePolicy(
-        Role.from_json(description), scaling, description["clip"] or math.inf, network
-    )
+    memory = None
+    if given := description.get("memory"):
+        memory = Memory(
+            given["observed"],
+            tensors[given["first_action"]],
+            tuple(given["time_constants"]),
+            *layers(given["errors"]),
+        )
+    sample_time = SampleTime(**given) if (given := description.get("sample_time")) else None
+    role, clip = Role.from_json(description), description["clip"] or math.inf
+    return RolePolicy(role, scaling, clip, network, memory, sample_time)

@@ -17,7 +17,9 @@ JOINT_POLICY = (
 
 
 def explain_misfit(trained: Mapping[str, Role], spec: Spec) -> str | None:
-    """None if it fits. An observation's bounds may differ: the policy has its own scaling."""
+    """None if it fits. An observation's bounds may differ, since the policy has its own scaling;
+    and the policy may use only some of the observed fields.
+    """
     differences = []
     for name, role in spec.roles.items():
         if name not in trained:
@@ -41,7 +43,8 @@ def explain_misfit(trained: Mapping[str, Role], spec: Spec) -> str | None:
 def _differences(
     what: str, trained: Mapping[str, Field], offered: Mapping[str, Field]
 ) -> Iterator[str]:
-    for name in {**trained, **offered}:
+    is_enough = what != "action" and trained.keys() <= offered.keys()
+    for name in trained if is_enough else {**trained, **offered}:
         if name not in trained or name not in offered:
             yield f"{what} {name!r} is only in the {'policy' if name in trained else 'simulator'}"
             continue

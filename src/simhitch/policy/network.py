@@ -53,22 +53,33 @@ class Network:
     layers: Sequence[Layer]
     branches: Mapping[str, Sequence[Layer]] = field(default_factory=dict)
 
-    def __call__(self, codec: ObservationCodec, observation: Values) -> Array:
-        features = [self._features(codec, name, observation) for name in codec.fields]
+    def inputs(self, codec: ObservationCodec, observation: Values) -> dict[str, Array]:
+        """Each field, encoded and in the shape that its branch takes; flat if it has none."""
+        return {name: self._input(codec, name, observation) for name in codec.fields}
+
+    def __call__(self, inputs: Values, memory: Array | None = None) -> Array:
+        """The scores. What is read of a memory comes after the fields' features."""
+        features = [self._features(name, x) for name, x in inputs.items()]
+        features += [] if memory is None else [memory]
         return through(self.layers, np.concatenate(features, axis=1))
 
-    def _features(self, codec: ObservationCodec, name: str, observation: Values) -> Array:
+    def _input(self, codec: ObservationCodec, name: str, observation: Values) -> Array:
         x = codec.encode_field(name, observation).astype(np.float32)
         declared = codec.fields[name]
         if name not in self.branches:
             if isinstance(declared, Set):
                 x = _in_slots(name, x, declared.most)
             return x.reshape(len(x), -1)
-        if not isinstance(declared, Set):
-            images = x.reshape(-1, *declared.shape)
-            if has_channels_first(declared.shape):
-                images = np.moveaxis(images, 1, -1)
-            return through(self.branches[name], images).reshape(len(x), -1)
+        if isinstance(declared, Set):
+            return x
+        images = x.reshape(-1, *declared.shape)
+        return np.moveaxis(images, 1, -1) if has_channels_first(declared.shape) else images
+
+    def _features(self, name: str, x: Array) -> Array:
+        if name not in self.branches:
+            return x
+        if x.ndim == 4:
+            return through(self.branches[name], x).reshape(len(x), -1)
         present = x[..., :1]
         records = through(self.branches[name], x[..., 1:]) * present
         mean = records.sum(axis=1) / np.maximum(present.sum(axis=1), 1)

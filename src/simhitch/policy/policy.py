@@ -14,7 +14,6 @@ from simhitch.contract import (
     Field,
     InputError,
     Real,
-    Role,
     Rows,
     Set,
     SimulatorError,
@@ -23,33 +22,14 @@ from simhitch.contract import (
     columns,
     unknown,
 )
-from simhitch.encoding.checks import checked_actions, checked_all, stacked, unstacked
-from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling
+from simhitch.encoding.checks import checked_all, stacked, unstacked
+from simhitch.encoding.codec import ActionCodec
 from simhitch.encoding.natural import from_natural, to_natural
 from simhitch.policy.fit import explain_misfit
-from simhitch.policy.network import Network
+from simhitch.policy.memory import AgentStates
+from simhitch.policy.role import RolePolicy
 
 _MASK = "action_mask"
-
-
-class RolePolicy:
-    """One role's network, with all that comes before and after it.
-
-    The network puts out the `width` numbers that `ActionCodec.from_scores` reads.
-    """
-
-    def __init__(
-        self, role: Role, scaling: Mapping[str, Scaling], clip: float, network: Network
-    ) -> None:
-        self.role = role
-        self.network = network
-        self.observation_codec = ObservationCodec(role.observation, scaling, clip)
-        self.action_codec = ActionCodec(role.action)
-
-    def act(self, observation: Values, allowed: Values) -> Values:
-        scores = self.network(self.observation_codec, observation)
-        values = self.action_codec.from_scores(scores, allowed)
-        return checked_actions(self.role.action, values, np.arange(len(scores)))
 
 
 @dataclass(frozen=True)
@@ -59,38 +39,62 @@ class Policy:
     roles: Mapping[str, RolePolicy]
     about: Mapping[str, Any] = field(default_factory=dict)
     """Where it came from: the simulator, the algorithm, the number of steps."""
+    _states: dict[tuple[RolePolicy, Any], Array] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
-    def __call__(self, observation: Any, *, role: str | None = None, allowed: Any = None) -> Any:
+    @property
+    def has_memory(self) -> bool:
+        """If not, an action depends on the present observation alone."""
+        return any(each.memory for each in self.roles.values())
+
+    def __call__(
+        self, observation: Any, *, role: str | None = None, allowed: Any = None, agent: Any = None
+    ) -> Any:
         """The action for one observation, or the actions for a batch of them.
 
         An observation is a dict of fields, a flat array of them in declared order, or whatever the
         original environment gave. A Set is a list of dicts, of any length. The action is a dict of
         fields, a flat array if the observation was one, or what the original environment takes.
         `allowed` is a mask over the alternatives of the Choice actions.
+
+        A policy with memory keeps one for each row of the batch, and for each name given as
+        `agent`. A batch of another size starts afresh.
         """
         policy = self.of(role)
-        given = from_natural(policy.role.observation, observation)
-        if _MASK not in policy.role.observation:
-            inside = given.pop(_MASK, None)
-            allowed = inside if allowed is None else allowed
-        try:
-            values, is_batch = _as_rows(policy.role.observation, given)
-        except SimulatorError as error:
-            error.world = None
-            raise InputError(f"this observation does not fit the policy: {error}") from None
-        rows = len(next(iter(values.values())))
-        actions = policy.act(values, _masks(policy.action_codec, allowed, rows))
-        if len(actions) > 1 and len(given) > 1 and isinstance(observation, np.ndarray | list):
-            flat = np.concatenate([each.reshape(rows, -1) for each in actions.values()], axis=1)
-            return flat if is_batch else flat[0]
-        actions = {
-            name: _narrowed(policy.role.action[name], each) for name, each in actions.items()
-        }
-        return to_natural(actions if is_batch else unstacked(actions)[0])
+        key = policy, agent
+        action, self._states[key] = _decide(policy, observation, allowed, self._states.get(key))
+        return action
 
-    def predict(self, observation: Any, *_: Any, action_masks: Any = None, **__: Any) -> Any:
-        """`(action, None)`, so that it can stand in for a Stable-Baselines3 model."""
-        return self(observation, allowed=action_masks), None
+    def reset(self) -> None:
+        """Clears the memory. Call it when an episode begins."""
+        self._states.clear()
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = ...,
+        episode_start: Any = None,
+        *_: Any,
+        action_masks: Any = None,
+        **__: Any,
+    ) -> Any:
+        """`(action, state)`, so that it can stand in for a Stable-Baselines3 model.
+
+        Give the `state` that came back, or None for a new one; leave it out, and the policy keeps
+        its own. Rows where `episode_start` is true start afresh. With no memory the state is None.
+        """
+        policy = self.of(None)
+        if not policy.memory:
+            return self(observation, allowed=action_masks), None
+        key = policy, None
+        before = self._states.get(key) if state is ... else None if state is None else state[0]
+        if before is not None and episode_start is not None:
+            before = np.where(np.reshape(episode_start, (-1, 1)), 0, before)
+        action, after = _decide(policy, observation, action_masks, before)
+        if state is ...:
+            self._states[key] = after
+        return action, (after,)
 
     def controller(self, spec: Spec) -> Controller:
         """This policy as the controller of a simulator. One that it does not fit is refused."""
@@ -113,9 +117,47 @@ class Policy:
 class _PolicyController(Controller):
     def __init__(self, policies: Mapping[str, RolePolicy]) -> None:
         self._policies = policies
+        self._states = {
+            role: AgentStates(each.state_size) for role, each in policies.items() if each.memory
+        }
+
+    def begin(self, worlds: Array, seeds: Array) -> None:
+        for states in self._states.values():
+            states.begin(worlds)
 
     def act(self, role: str, rows: Rows) -> Values:
-        return self._policies[role].act(rows.observation, rows.allowed)
+        policy = self._policies[role]
+        if (states := self._states.get(role)) is None:
+            return policy.act(rows.observation, rows.allowed)
+        actions, states[rows] = policy.step(rows.observation, rows.allowed, states[rows])
+        return actions
+
+
+def _decide(
+    policy: RolePolicy, observation: Any, allowed: Any, state: Array | None
+) -> tuple[Any, Array]:
+    """The action in the form that suits the observation, and the state after it."""
+    fields = policy.role.observation
+    given = from_natural(fields, observation)
+    if _MASK not in fields:
+        inside = given.pop(_MASK, None)
+        allowed = inside if allowed is None else allowed
+    if given.keys() > fields.keys():  # a policy may use only some of what a source observes
+        given = {name: given[name] for name in fields}
+    try:
+        values, is_batch = _as_rows(fields, given)
+    except SimulatorError as error:
+        error.world = None
+        raise InputError(f"this observation does not fit the policy: {error}") from None
+    rows = len(next(iter(values.values())))
+    if state is None or len(state) != rows:
+        state = np.zeros((rows, policy.state_size), np.float32)
+    actions, state = policy.step(values, _masks(policy.action_codec, allowed, rows), state)
+    if len(actions) > 1 and len(given) > 1 and isinstance(observation, np.ndarray | list):
+        flat = np.concatenate([each.reshape(rows, -1) for each in actions.values()], axis=1)
+        return (flat if is_batch else flat[0]), state
+    actions = {name: _narrowed(policy.role.action[name], each) for name, each in actions.items()}
+    return to_natural(actions if is_batch else unstacked(actions)[0]), state
 
 
 def _as_rows(fields: Mapping[str, Field], given: Mapping[str, Any]) -> tuple[Values, bool]:

@@ -24,6 +24,7 @@ from simhitch.encoding.checks import checked_actions
 from simhitch.randomness.seeds import episode_seeds
 from simhitch.stepping.ledger import Ledger, Transitions
 
+EVERY_EPISODE = range(2**62)
 LONGEST_EPISODE = 100_000
 """Steps after which a simulator that declares no horizon is taken never to end. One that is
 driven by events may make a hundred times as many decisions."""
@@ -61,7 +62,7 @@ class Progress:
 
 
 class Rollout:
-    """Runs a plan on all of a simulator's worlds, giving each the next episode when it is free."""
+    """Runs a plan on a simulator's worlds, giving each the next episode when it is free."""
 
     def __init__(
         self,
@@ -81,8 +82,23 @@ class Rollout:
         self._plan = plan
         self._on_begin = on_begin
 
-    def start(self) -> Progress:
-        return self._settle(np.arange(self.simulator.worlds), {}, [], [])
+    def start(self, worlds: Array | None = None) -> Progress:
+        """Begins the next episodes in these worlds, or in all. What ran in them is abandoned."""
+        worlds = np.arange(self.simulator.worlds) if worlds is None else worlds
+        self.pause(worlds)
+        return self._settle(worlds, {}, [], [self.deciding])
+
+    def pause(self, worlds: Array) -> dict[str, Rows]:
+        """Takes these worlds' rows out of `deciding`, and gives them."""
+        paused, going = {}, {}
+        for role, rows in self.deciding.items():
+            inside = np.isin(rows.world, worlds)
+            paused[role], going[role] = rows.take(inside), rows.take(~inside)
+        self._await([going])
+        return paused
+
+    def resume(self, paused: Mapping[str, Rows]) -> None:
+        self._await([self.deciding, paused])
 
     def advance(self, actions: Mapping[str, Values], memos: Mapping[str, Values]) -> Progress:
         """Answer every deciding row. Each memo comes back with the outcome of its decision."""
@@ -94,27 +110,30 @@ class Rollout:
         frame = self.simulator.step(answers)
         transitions = self.ledger.enter(frame)
         ended: list[Ended] = []
-        return self._settle(self._note(frame, ended), transitions, ended, [frame])
+        return self._settle(self._note(frame, ended), transitions, ended, [frame.deciding()])
 
     def _settle(
         self,
         free: Array,
         transitions: Mapping[str, Transitions],
         ended: list[Ended],
-        frames: list[Frame],
+        waiting: list[Mapping[str, Rows]],
     ) -> Progress:
         # A loop, because an episode can end or be lost before its first decision.
         while len(free) and self.begun < len(self._plan.episodes):
-            frames.append(self._begin(free))
-            self.ledger.enter(frames[-1])
-            free = self._note(frames[-1], ended)
-        waiting = [frame.deciding() for frame in frames]
+            frame = self._begin(free)
+            self.ledger.enter(frame)
+            waiting.append(frame.deciding())
+            free = self._note(frame, ended)
+        self._await(waiting)
+        return Progress(transitions, ended)
+
+    def _await(self, waiting: Sequence[Mapping[str, Rows]]) -> None:
         self.deciding = {
             role: Rows.merge(parts)
             for role in self.simulator.spec.roles
-            if (parts := [each[role] for each in waiting if role in each])
+            if (parts := [each[role] for each in waiting if each.get(role)])
         }
-        return Progress(transitions, ended)
 
     def _begin(self, free: Array) -> Frame:
         numbers = np.asarray(self._plan.episodes[self.begun : self.begun + len(free)])
@@ -146,18 +165,28 @@ class Rollout:
 
 
 def play(
-    simulator: Simulator, controller: Controller, plan: Plan, *, remember: bool = False
+    simulator: Simulator,
+    controller: Controller,
+    plan: Plan,
+    *,
+    remember: bool = False,
+    worlds: Array | None = None,
 ) -> Iterator[Progress]:
-    """Runs a plan under a controller, step by step.
+    """Runs a plan under a controller, step by step, on these worlds or on all.
 
     With `remember`, each memo holds its decision's "time", every "observation.NAME", every
     "action.NAME" as it was applied, and for each Choice action its mask, "allowed.NAME".
     """
     spec = simulator.spec
     rollout = Rollout(simulator, plan, controller.begin)
-    yield rollout.start()
+    yield rollout.start(worlds)
     longest = LONGEST_EPISODE * ((spec.agent_count or 1) if spec.simultaneous else 100)
+    may_be_endless, paused = spec.horizon is None, {}
     while rollout.deciding:
+        if may_be_endless and not paused and rollout.ledger.decisions.sum() > longest:
+            # One world goes on alone, so that finding out does not cost every world as much.
+            first = min(rows.world[0] for rows in rollout.deciding.values())
+            paused = rollout.pause(np.arange(first + 1, simulator.worlds))
         if spec.horizon is None and rollout.ledger.decisions.max() > longest:
             raise InputError(
                 f"{spec.name}: an episode has not ended after {longest:,} decisions;"
@@ -168,7 +197,11 @@ def play(
             actions[role] = _decide(controller, role, rows, rollout)
             if remember:
                 memos[role] = _memo(role, rows, actions[role], rollout)
-        yield rollout.advance(actions, memos)
+        progress = rollout.advance(actions, memos)
+        if may_be_endless and progress.ended:
+            may_be_endless = False
+            rollout.resume(paused)
+        yield progress
 
 
 def _memo(role: str, rows: Rows, actions: Values, rollout: Rollout) -> Values:

@@ -7,7 +7,7 @@ from typing import Any
 
 from simhitch.contract import Array, Simulator, Spec
 from simhitch.execution.resolve import make
-from simhitch.policy.policy import RolePolicy
+from simhitch.policy.role import RolePolicy
 from simhitch.stepping.rollout import Ended
 from simhitch.training.settings import Settings
 

@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
 from simhitch.contract import TERMINATED, Array, InputError
 from simhitch.encoding.codec import ObservationCodec
-from simhitch.policy.policy import RolePolicy
+from simhitch.policy.role import RolePolicy
 from simhitch.training.advantages import value_offset
 from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
 from simhitch.training.networks import threads_for
@@ -131,7 +131,7 @@ class _Student:
             now = values(each.decisions[Columns.OBS])
             surprises.append(each.reward / reward_scale + gamma * following - now)
         goes_on = np.concatenate([each.status != TERMINATED for each in experience])
-        self._module.critic[-1].bias += value_offset(np.concatenate(surprises), goes_on, gamma)
+        self._module.critic[-1].bias += value_offset(np.concatenate(surprises), gamma * goes_on)
 
     def policy(self) -> RolePolicy:
         scaling = self.scaler.codec().scaling

@@ -117,7 +117,7 @@ class PpoStudent(Student):
             following[cut] = self._values(self.codec.encode(take(observed, cut)))
         surprises = reward + gamma * following - values
         goes_on = status != TERMINATED
-        offset = value_offset(surprises, goes_on, gamma)
+        offset = value_offset(surprises, gamma * goes_on)
         self.model.policy.value_net.bias.data += offset
         values, surprises = values + offset, surprises - offset * (1 - gamma * goes_on)
         advantages = trajectories.discounted_sums(surprises, gamma * self.settings.gae_lambda)

@@ -14,7 +14,7 @@ from torch import nn
 from simhitch.contract import Array, Field, Role, Rows, Values
 from simhitch.encoding.codec import ActionCodec
 from simhitch.policy.network import Network
-from simhitch.policy.policy import RolePolicy
+from simhitch.policy.role import RolePolicy
 from simhitch.stepping.ledger import Transitions
 from simhitch.training.learner import State, part, prefixed
 from simhitch.training.networks import Features, to_layers

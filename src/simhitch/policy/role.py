@@ -1,0 +1,80 @@
+"""One role's policy: its network, with all that comes before and after it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from simhitch.contract import Array, Role, SampleTime, Values, limit_rate
+from simhitch.encoding.checks import checked_actions
+from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling
+from simhitch.policy.memory import Memory
+from simhitch.policy.network import Network
+
+
+class RolePolicy:
+    """The network puts out the `width` numbers that `ActionCodec.from_scores` reads.
+
+    Rate limits are kept only with a `memory`, which holds the last action.
+    """
+
+    def __init__(
+        self,
+        role: Role,
+        scaling: Mapping[str, Scaling],
+        clip: float,
+        network: Network,
+        memory: Memory | None = None,
+        sample_time: SampleTime | None = None,
+    ) -> None:
+        self.role = role
+        self.network = network
+        self.memory = memory
+        self.sample_time = sample_time
+        self.state_size = memory.size if memory else 0
+        self.observation_codec = ObservationCodec(role.observation, scaling, clip)
+        self.action_codec = ActionCodec(role.action)
+        self.encode_action = ObservationCodec(role.action, self.action_codec.scaling).encode
+        """As the scores that stand for it: scaled numbers, and a Choice one-hot."""
+
+    def act(self, observation: Values, allowed: Values) -> Values:
+        """As at the first step of an episode."""
+        rows = len(observation[next(iter(self.role.observation))])
+        return self.step(observation, allowed, np.zeros((rows, self.state_size), np.float32))[0]
+
+    def step(self, observation: Values, allowed: Values, state: Array) -> tuple[Values, Array]:
+        """The best actions, and the state after them."""
+        inputs, state = self.observe(observation, state)
+        actions, state = self.decide(self.scores(inputs, state), allowed, inputs, state)
+        return checked_actions(self.role.action, actions, np.arange(len(state))), state
+
+    def observe(self, observation: Values, state: Array) -> tuple[Values, Array]:
+        """The network's inputs, and the state that the decision is made in."""
+        inputs = self.network.inputs(self.observation_codec, observation)
+        if self.memory:
+            state = self.memory.observe(state, self.remembered(inputs))
+        return inputs, state
+
+    def scores(self, inputs: Values, state: Array) -> Array:
+        return self.network(inputs, state[:, 1:] if self.memory else None)
+
+    def decide(
+        self, scores: Array, allowed: Values, inputs: Values, state: Array
+    ) -> tuple[Values, Array]:
+        """The actions that the scores stand for, and the state after them."""
+        actions = self.action_codec.from_scores(scores, allowed)
+        if not self.memory:
+            return actions, state
+        if self.role.rate_limited:
+            last = self.action_codec.from_scores(state[:, self.memory.spans["action"]])
+            dt = self.sample_time.value if self.sample_time else 1.0
+            for name, field in self.role.rate_limited.items():
+                actions[name] = limit_rate(field, actions[name], last[name], dt)
+        actions = checked_actions(self.role.action, actions, np.arange(len(scores)))
+        applied = self.encode_action(actions)
+        return actions, self.memory.record(state, self.remembered(inputs), applied)
+
+    def remembered(self, inputs: Values) -> Array:
+        """The inputs that pass through no branch, side by side."""
+        flat = [x for name, x in inputs.items() if name not in self.network.branches]
+        rows = len(next(iter(inputs.values())))
+        return np.concatenate(flat, axis=1) if flat else np.empty((rows, 0), np.float32)
