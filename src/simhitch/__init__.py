@@ -26,6 +26,7 @@ from simhitch.modelling.declarations import (
 from simhitch.modelling.model import Model
 from simhitch.modelling.signals import steps, table
 from simhitch.sims import BUILT_INS as _BUILT_INS
+from simhitch.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from simhitch.checking import check
@@ -46,8 +47,6 @@ if TYPE_CHECKING:
     from simhitch.modelling.events import EventModel
     from simhitch.policy import load_policy
     from simhitch.training import train
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Choice",

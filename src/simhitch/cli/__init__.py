@@ -4,14 +4,14 @@ import importlib
 import os
 import pkgutil
 import sys
-import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-import simhitch
 from simhitch.cli import commands
-from simhitch.contract import MendWarning, SimhitchError
+from simhitch.contract import SimhitchError
+from simhitch.notes import redirect_notes
+from simhitch.version import __version__
 
 COULD_NOT_RUN = 2
 
@@ -25,22 +25,12 @@ for _module in pkgutil.iter_modules(commands.__path__):
 def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
     """Hitch any simulator to any reinforcement-learning library."""
     if version:
-        typer.echo(f"simhitch {simhitch.__version__}")
+        typer.echo(f"simhitch {__version__}")
 
 
 def main() -> None:
     """Runs a command. An expected error is one line; SIMHITCH_TRACEBACK=1 shows all of it."""
-    show_warning, said = warnings.showwarning, set[str]()
-
-    def show_repair(message: Warning | str, category: type[Warning], *rest: Any) -> None:
-        if issubclass(category, MendWarning):
-            if str(message) not in said:  # a job may open its source several times
-                typer.echo(f"note: {message}", err=True)
-            said.add(str(message))
-        else:
-            show_warning(message, category, *rest)
-
-    warnings.showwarning = show_repair  # type: ignore[assignment]
+    redirect_notes(lambda repair: typer.echo(f"note: {repair}", err=True))
     try:
         app(prog_name="simhitch")
     except (SimhitchError, OSError) as error:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, cast
 
-import simhitch
 from simhitch.contract import InputError, unknown
 from simhitch.datasets import export_dataset, import_log, is_dataset
 from simhitch.execution.resolve import make
@@ -16,6 +15,7 @@ from simhitch.loading.extras import needs
 from simhitch.loading.user_code import load_object, split_name
 from simhitch.policy import Policy, load_policy
 from simhitch.sources.source import Source
+from simhitch.version import __version__
 
 _RUNTIME = ("worlds", "workers", "timeout", "faults")
 _LOGS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".ods")
@@ -119,4 +119,4 @@ def _policy(
             roles = fitted_policies(actors, simulator, statistics, normalize)
         except InputError as error:
             raise InputError(f"{name} does not fit {title}: {error}") from None
-    return Policy(roles, {"simulator": title, "library": library, "simhitch": simhitch.__version__})
+    return Policy(roles, {"simulator": title, "library": library, "simhitch": __version__})

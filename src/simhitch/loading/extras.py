@@ -1,5 +1,6 @@
 """Optional dependencies."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,11 @@ from simhitch.contract import MissingExtraError
 
 @contextmanager
 def needs(extra: str, job: str) -> Iterator[None]:
-    """Around an import: turns a missing package into one line with the install command."""
+    """Around an import: turns a missing package into one line with the install command.
+
+    Libraries import old gym to see if it is there, so its notice is kept from being printed.
+    """
+    sys.modules.setdefault("gym_notices", None)  # type: ignore[arg-type]
     try:
         yield
     except ModuleNotFoundError as error:

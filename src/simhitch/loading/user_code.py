@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from simhitch.contract import InputError, SimhitchError, unknown
+from simhitch.notes import notes_unfiltered
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -44,10 +45,11 @@ def load_object(name: str, folder: Path = Path()) -> Any:
 
 def load_module(place: str, folder: Path = Path()) -> ModuleType:
     try:
-        if place.endswith(".py"):
-            return _load_file((folder / place).expanduser())
-        _search_in(folder.resolve())
-        return importlib.import_module(place)
+        with notes_unfiltered():
+            if place.endswith(".py"):
+                return _load_file((folder / place).expanduser())
+            _search_in(folder.resolve())
+            return importlib.import_module(place)
     except SimhitchError:
         raise
     except Exception as error:

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -64,7 +65,8 @@ class Child:
 
     It is never forked and never imports the caller's `__main__`; what is defined there travels by
     value. What it prints goes to `output`: a file, a descriptor or `subprocess.DEVNULL`. Ctrl-C
-    does not reach it. It ends with its parent at the latest, as does every process that it starts.
+    does not reach it. It ends with its parent at the latest, as does every process that it starts;
+    the folder `scratch` is then removed.
     """
 
     def __init__(
@@ -74,12 +76,13 @@ class Child:
         output: IO[Any] | int | None = None,
         files: Sequence[IO[bytes]] = (),
         cwd: str | os.PathLike[str] | None = None,
+        scratch: str = "",
     ) -> None:
         payload = dumps(job)
         self._connection, theirs = Pipe()
         self._stack = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         handles = [theirs.fileno(), *(_handle(file.fileno()) for file in (self._stack, *files))]
-        command = [sys.executable, "-P", guardian.__file__, str(os.getpid())]
+        command = [sys.executable, "-P", guardian.__file__, str(os.getpid()), scratch]
         nowhere = subprocess.DEVNULL
         guard = _launch(command, [], 0, stdin=subprocess.PIPE, stdout=nowhere)
         with theirs, guard.stdin:
@@ -89,7 +92,7 @@ class Child:
             self._process = _launch(command, handles, guard.pid, **streams)
             guard.stdin.write(b"%d\n" % self._process.pid)
         self.pid: int = self._process.pid
-        self._ending = _Ending(self._process, guard, self._connection, self._stack)
+        self._ending = _Ending(self._process, guard, self._connection, self._stack, scratch)
         self._end = weakref.finalize(self, self._ending.finish)
         self.send(sys.argv)
         self.send_bytes(payload)
@@ -127,9 +130,13 @@ class Child:
         self._stack.seek(0)
         return self._stack.read().decode(errors="replace")
 
+    @property
+    def is_open(self) -> bool:
+        return self._end.alive
+
     def hang_up(self, grace: float = GRACE) -> None:
         """The child's `recv()` raises `EOFError`, and from now it has `grace` seconds to end."""
-        if self._end.alive:
+        if self.is_open:
             self._ending.begin(grace)
 
     def close(self, grace: float = GRACE) -> None:
@@ -145,17 +152,17 @@ class Child:
 
     def _death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
-            code = self._process.wait(GRACE)
-            if names := [each.name for each in signal.Signals if each == -code]:
-                return f"was killed by {names[0]}"
-            return f"exited with code {code if code < 256 else hex(code)}"
+            return ending_of(self._process.wait(GRACE))
         return "closed its connection"
 
 
 class _Ending:
     """What it takes to end a child. It is kept apart, so that a forgotten `Child` is collected."""
 
-    def __init__(self, process: Any, guard: Any, connection: Any, stack: IO[bytes]) -> None:
+    def __init__(
+        self, process: Any, guard: Any, connection: Any, stack: IO[bytes], scratch: str
+    ) -> None:
+        self._scratch = scratch
         self._process, self._guard = process, guard
         self._connection, self._stack = connection, stack
         self._root = psutil.Process(process.pid)
@@ -183,6 +190,13 @@ class _Ending:
                 process.kill()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(GRACE)
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def ending_of(code: int) -> str:
+    if names := [each.name for each in signal.Signals if each == -code]:
+        return f"was killed by {names[0]}"
+    return f"exited with code {code if code < 256 else hex(code)}"
 
 
 def _countdown(seconds: float | None) -> Callable[[], float]:

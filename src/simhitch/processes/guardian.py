@@ -1,4 +1,4 @@
-"""Ends a child and all that it started, once its parent has gone.
+"""Ends a child and all that it started and removes its scratch folder, once its parent is gone.
 
 It runs as a small process of its own: a thread in the child could not act while C code holds the
 GIL, and a signal on the parent's death exists only on Linux and spares grandchildren. It is run
@@ -6,6 +6,7 @@ as a file, and imports nothing of simhitch, so that it starts at once.
 """
 
 import os
+import shutil
 import signal
 import sys
 import time
@@ -31,12 +32,12 @@ def family(process: psutil.Process) -> list[psutil.Process]:
     return []
 
 
-def kill(processes: list[psutil.Process], group: int) -> None:
+def kill(processes: list[psutil.Process], group: int | None = None) -> None:
     """Kills these, and the process group: it still holds those whose own parent has died."""
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
-    if sys.platform != "win32":
+    if group and sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(group, signal.SIGKILL)
 
@@ -52,7 +53,8 @@ def _guard() -> None:
         deadline = time.monotonic() + GRACE
         while is_alive(child) and time.monotonic() < deadline:
             time.sleep(_GLANCE)
-        kill(known + family(child), os.getpid())
+        kill(known + family(child))
+    shutil.rmtree(sys.argv[2], ignore_errors=True)
     kill([], os.getpid())
 
 

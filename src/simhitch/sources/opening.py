@@ -12,6 +12,7 @@ import numpy as np
 
 from simhitch.contract import InputError, SimhitchError, Simulator, unknown
 from simhitch.loading.user_code import check_options, describe, option_names
+from simhitch.notes import notes_unfiltered
 from simhitch.randomness.global_generators import seeded_by_place
 from simhitch.sources import registry
 from simhitch.sources.old_gym import gym_importable, restore_numpy_names
@@ -117,7 +118,7 @@ def _batch(maker: Callable[..., Simulator], worlds: int, options: Mapping[str, A
 
 def _build(target: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     try:
-        with gym_importable():
+        with gym_importable(), notes_unfiltered():
             built = target(**_own_copy(options))
     except SimhitchError:
         raise

@@ -26,8 +26,8 @@ from simhitch.contract import (
     Spec,
     Values,
 )
-from simhitch.contract.errors import say_mended
 from simhitch.encoding.checks import stacked, unstacked
+from simhitch.notes import Notes
 from simhitch.randomness.global_generators import GlobalGenerators, seeded_by_place
 
 Record: TypeAlias = Mapping[str, Any]
@@ -110,7 +110,7 @@ class Worlds(Simulator):
         self._resets: Methods = [member.reset for member in members]
         self._steps: Methods = [member.step for member in members]
         self._all_methods: list[list[Any]] = [self._resets, self._steps]
-        self._said: set[str] = set()
+        self._say = Notes(prefix=f"{self.spec.name}: ")
         self._generators = GlobalGenerators(self._say_generators_are_seeded)
         for member in members:
             if member.spec.roles != self.spec.roles:
@@ -226,11 +226,6 @@ class Worlds(Simulator):
 
     def _say_generators_are_seeded(self) -> None:
         self._say("it draws from the global random generators, so each world gets its own, seeded")
-
-    def _say(self, repair: str) -> None:
-        if repair not in self._said:
-            self._said.add(repair)
-            say_mended(f"{self.spec.name}: {repair}")
 
 
 def world_states(ended: Array) -> Array:

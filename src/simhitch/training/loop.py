@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-import simhitch
 from simhitch.contract import InputError
 from simhitch.policy import Policy
 from simhitch.policy.file import FILE_NAME as POLICY
@@ -18,6 +17,7 @@ from simhitch.training.checkpoint import FILE_NAME as CHECKPOINT
 from simhitch.training.checkpoint import Checkpoint, save_checkpoint
 from simhitch.training.learner import Learner, Lesson
 from simhitch.training.monitor import Monitor
+from simhitch.version import __version__
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _MOST_TIME_SAVING = 0.02  # as a share of the run
@@ -33,7 +33,7 @@ def learn(
             "library": run.library,
             "steps": run.steps,
             "seed": run.seed,
-            "simhitch": simhitch.__version__,
+            "simhitch": __version__,
         }
         save_checkpoint(run, folder / CHECKPOINT)  # first, so that a policy can always be resumed
         save_policy(Policy(policies, about), folder / POLICY)

@@ -154,7 +154,7 @@ def test_files_arrive_and_errors_are_one_line(nodes, work, monkeypatch):
             with pytest.raises(kind, match=message):
                 list(cluster.map(fail, [how]))
 
-        monkeypatch.setattr(simhitch, "__version__", "99")
+        monkeypatch.setattr("simhitch.execution.cluster.tasks.__version__", "99")
         with pytest.raises(InputError, match=r"has simhitch [\d.]+, but this is 99"):
             list(cluster.map(abs, [1]))
         with pytest.raises(InputError, match="connected to Ray already"), Cluster("local"):

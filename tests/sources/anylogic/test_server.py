@@ -73,7 +73,7 @@ def test_errors_hangs_and_death_show_their_cause(export, tmp_path):
         with pytest.raises(SimulatorError, match="RUNNING, with no next decision after 8 s"):
             step(simulator, rate=0, mode=0)
         reset(simulator)
-        with pytest.raises(SimulatorError, match="cannot be reached .*; Java exited with 3"):
+        with pytest.raises(SimulatorError, match="cannot be reached .*; Java exited with code 3"):
             step(simulator, rate=0, mode=-4)
     (log,) = (tmp_path / "logs").glob("*/model.log")
     assert "toy event failed" in log.read_text()
@@ -101,11 +101,12 @@ def test_java_ends_when_we_are_killed(export, tmp_path, guard_too):
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as python:
         python.stdout.readline()
         (java,) = javas(psutil.Process(python.pid))
-        guard = java.parent()
-        if guard_too:
-            guard.kill()
+        family = psutil.Process(python.pid).children(recursive=True)
+        for each in family if guard_too else ():
+            if each != java:
+                each.kill()
         python.kill()
-    assert_end([java, guard])
+    assert_end(family)
     assert guard_too or not any(tmp_path.glob("simhitch-*"))
 
 
@@ -144,7 +145,7 @@ def test_a_model_for_a_newer_java_says_so(export, tmp_path):
 
 
 def test_a_bad_java_option_says_so(export):
-    with pytest.raises(SimulatorError, match="Java exited with 1.*Unrecognized option: -much"):
+    with pytest.raises(SimulatorError, match="Java exited with code 1.*Unrecognized option: -much"):
         simhitch.make(export, java_options="-much")
 
 
@@ -155,7 +156,7 @@ def test_what_is_no_export_is_refused(tmp_path):
         "broken.zip": "cannot be unpacked",
         "empty.zip": "holds no model.jar",
         "emty.zip": "did you mean .*empty.zip",
-        ".": "holds no model.jar",
+        ".": "is a folder that holds no simulator",
     }.items():
         with pytest.raises(InputError, match=complaint):
             simhitch.make(tmp_path / name)

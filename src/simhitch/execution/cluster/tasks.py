@@ -14,7 +14,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import simhitch
 from simhitch.contract import InputError, SimhitchError, SimulatorError
 from simhitch.execution.cluster.bundle import Bundle, loads, pack
 from simhitch.execution.runtime import Runtime
@@ -22,6 +21,7 @@ from simhitch.loading.extras import needs
 from simhitch.loading.user_code import describe
 from simhitch.processes.children import dumps
 from simhitch.sources.source import Source
+from simhitch.version import __version__
 
 with needs("rllib", "--ray"):
     import ray
@@ -160,20 +160,22 @@ def on_cluster(
 
 def _task() -> Callable[[dict[str, Any]], tuple[Any, Any]]:
     """A function that is sent by value and takes plain data, so that it runs without simhitch."""
-    version = simhitch.__version__
+    version, module = __version__, __name__
 
     def task(parcel: dict[str, Any]) -> tuple[Any, Any]:
+        import importlib
         import socket
 
         worker = f"the Ray worker on {socket.gethostname()}"
         try:
-            import simhitch
-            from simhitch.execution.cluster.tasks import Parcel, attempt
+            theirs = importlib.import_module("simhitch").__version__
+            tasks = importlib.import_module(module) if theirs == version else None
         except ModuleNotFoundError as error:
             return None, f"{worker} lacks the package {error.name!r}; install it on every node"
-        if simhitch.__version__ != version:
-            return None, f"{worker} has simhitch {simhitch.__version__}, but this is {version}"
-        return attempt(lambda: Parcel(**parcel).open()())
+        if tasks is None:
+            return None, f"{worker} has simhitch {theirs}, but this is {version}"
+        outcome: tuple[Any, Any] = tasks.attempt(lambda: tasks.Parcel(**parcel).open()())
+        return outcome
 
     return task
 

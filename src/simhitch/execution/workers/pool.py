@@ -20,13 +20,13 @@ from simhitch.contract import (
     Simulator,
     Values,
 )
-from simhitch.contract.errors import say_mended
 from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.calls import Call
 from simhitch.execution.workers.faults import Episode, Fault
 from simhitch.execution.workers.process import Failure, Process
 from simhitch.execution.workers.serving import open_worlds
 from simhitch.execution.workers.supervisor import Supervisor
+from simhitch.notes import Notes
 from simhitch.sources.source import Source
 
 _log = logging.getLogger("simhitch")
@@ -43,7 +43,7 @@ class Pool(Simulator):
         count = min(max(runtime.workers, 1), worlds)
         self._source, self._runtime = source, runtime
         self._folder = os.getcwd()  # which paths in the source are relative to
-        self._said: set[str] = set()
+        self._repairs = Notes()
         self._local: Simulator | None = None
         self._closed = False
         self._owner = np.arange(worlds) * count // worlds
@@ -134,12 +134,7 @@ class Pool(Simulator):
         return Frame(Frame.merge(frames).rows if frames else {}, worlds, state, time, metrics)
 
     def _start(self, worlds: range) -> Process:
-        return Process(self._source, self._runtime, self._folder, worlds, self._say)
-
-    def _say(self, repair: str) -> None:
-        if repair not in self._said:
-            self._said.add(repair)
-            say_mended(repair)
+        return Process(self._source, self._runtime, self._folder, worlds, self._repairs)
 
     def _report(self, failure: Failure, episodes: list[Episode]) -> None:
         fault = Fault(self.spec.name, str(failure), failure.traceback, self._folder, episodes)

@@ -7,7 +7,6 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any
 
 from simhitch.contract import MendWarning, SimhitchError, Simulator, SimulatorError
 from simhitch.execution.runtime import Runtime
@@ -15,6 +14,7 @@ from simhitch.execution.workers.calls import Call
 from simhitch.execution.workers.shared import Mailbox, Watch
 from simhitch.execution.workers.wire import dumps
 from simhitch.loading.user_code import describe
+from simhitch.notes import redirect_notes
 from simhitch.randomness.global_generators import numbered_from
 from simhitch.sources.opening import open_source
 from simhitch.sources.source import Source
@@ -50,7 +50,8 @@ def serve(
     request and answer, or else a `Raised`; and the text of each repair, as it is made.
     """
     mailbox, watch = Mailbox(mail), Watch(clock, len(worlds), runtime.timeout)
-    _forward_repairs(connection)
+    redirect_notes(connection.send)
+    warnings.simplefilter("always", MendWarning)
     try:
         simulator = open_worlds(source, worlds)
     except BaseException as error:
@@ -74,20 +75,6 @@ def serve(
     finally:
         with suppress(Exception):  # a broken simulator often cannot close, and is killed anyway
             simulator.close()
-
-
-def _forward_repairs(connection: Connection) -> None:
-    """The supervisor says each repair once, for all workers."""
-    show = warnings.showwarning
-
-    def forward(message: Warning | str, category: type[Warning], *rest: Any) -> None:
-        if issubclass(category, MendWarning):
-            connection.send(str(message))
-        else:
-            show(message, category, *rest)
-
-    warnings.showwarning = forward  # type: ignore[assignment]
-    warnings.simplefilter("always", MendWarning)
 
 
 def _watch_each_world(simulator: Simulator, watch: Watch) -> None:

@@ -4,11 +4,8 @@ import os
 import re
 import shutil
 import socket
-import subprocess
-import sys
 import tempfile
 import time
-import weakref
 import zipfile
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -17,7 +14,7 @@ import psutil
 
 from simhitch.contract import InputError, SimulatorError, unknown
 from simhitch.loading.extras import needs
-from simhitch.sources.anylogic import guard
+from simhitch.processes.program import Program
 from simhitch.sources.anylogic.session import Settings
 
 _MODEL = "model.jar"
@@ -46,7 +43,7 @@ class Server(AbstractContextManager["Server"]):
             if "BindException" in logged and "GrizzlyHttpServerFactory" in logged:
                 self.close()  # its port was taken while it started
                 self._start()
-            elif self._has_ended() or _GAVE_UP.search(logged):
+            elif self._java.ending() or _GAVE_UP.search(logged):
                 time.sleep(0.2)  # for the rest of the stack trace
                 raise SimulatorError(self.explain("the server did not start"))
             time.sleep(0.1)
@@ -54,12 +51,7 @@ class Server(AbstractContextManager["Server"]):
 
     def explain(self, cause: str, is_gone: bool = False) -> str:
         """The cause, with how Java ended and with the exceptions logged since the last call."""
-        deadline = time.monotonic() + (1.0 if is_gone else 0.0)
-        while not self._has_ended() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        with suppress(OSError, ValueError):
-            status = int((self._folder / guard.EXIT_FILE).read_text(encoding="ascii"))
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+        if self._java.is_open and (how := self._java.ending(1.0 if is_gone else 0.0)):
             cause += f"; Java {how}"
         text = self._unread(consume=True)
         found = [f"{what} ({where})" if where else what for what, where in _EXCEPTION.findall(text)]
@@ -73,8 +65,8 @@ class Server(AbstractContextManager["Server"]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _has_ended(self) -> bool:
-        return (self._folder / guard.EXIT_FILE).exists() or self._guard.poll() is not None
+    def close(self) -> None:
+        self._java.close()
 
     def _start(self) -> None:
         settings = self._settings
@@ -87,31 +79,23 @@ class Server(AbstractContextManager["Server"]):
                 self._logs = Path(tempfile.mkdtemp(prefix="server-", dir=settings.logs)).resolve()
             self._port = _free_port()
             command = [
-                *(sys.executable, "-P", guard.__file__, str(self._folder)),
                 *(_java(settings.java), *settings.java_arguments, "-cp", _class_path(home)),
                 *("com.anylogic.alpyne.AlpyneServer", "-p", str(self._port)),
                 *("-l", "WARNING", "-d", str(self._logs), "."),
             ]
             with (self._logs / _LOGS[0]).open("wb") as console:
-                self._guard = subprocess.Popen(
-                    command,
-                    cwd=home,  # the model finds its database from here
-                    stdin=subprocess.PIPE,
-                    stdout=console,
-                    stderr=console,
-                    start_new_session=True,  # Ctrl-C must leave time to save a policy
-                )
+                # The model finds its database from its own folder.
+                self._java = Program(command, cwd=home, output=console, scratch=str(self._folder))
         except BaseException:
             shutil.rmtree(self._folder)
             raise
-        self.close = weakref.finalize(self, _stop, self._guard, os.getpid())
 
     def _is_listening(self) -> bool:
         """Asked of the process, since whatever answers on the port might be another server."""
         with suppress(psutil.Error):
             return any(
                 each.status == psutil.CONN_LISTEN and each.laddr.port == self._port
-                for process in psutil.Process(self._guard.pid).children(recursive=True)
+                for process in psutil.Process(self._java.pid).children(recursive=True)
                 for each in process.net_connections("tcp")
             )
         return False
@@ -125,11 +109,6 @@ class Server(AbstractContextManager["Server"]):
                 if consume:
                     self._read[name] = log.tell()
         return text
-
-
-def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
-    if os.getpid() == owner:  # and not a fork of it
-        process.communicate(b"\n")  # a fork may hold the pipe open, so closing it is not enough
 
 
 def _free_port() -> int:

@@ -1,23 +1,14 @@
-"""Runs one FMU in a process of its own, so that a crash or a hang in it can be survived.
+"""Runs one FMU in a process of its own, so that a crash or a hang in it can be survived."""
 
-It reads a JSON request from each line of its input, and answers on a line of its output. It ends
-when its input closes, or when a request outlasts the deadline. It is run as a file, and imports
-nothing of simhitch, so that it starts quickly.
-"""
-
-import faulthandler
-import json
 import math
 import os
-import shutil
-import sys
+import pickle
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
-GRACE = 2.0
-"""Seconds that an FMU is given to release what it holds."""
 _WARNING, _DISCARD = 1, 2
 _LAST_SUCCESSFUL_TIME, _TERMINATED = 2, 3
 
@@ -138,37 +129,20 @@ def _log(*arguments: Any) -> None:
         _complaints.append(" ".join(message.decode("utf-8", "replace").split())[:600])
 
 
-def _serve() -> None:
-    requests = os.fdopen(os.dup(0), encoding="utf-8")
-    replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nowhere, 0)
-    os.dup2(2, 1)  # what the FMU prints must not be taken for a reply
-    folder, instance = sys.argv[1], None
-    for line in requests:
-        method, argument, seconds = json.loads(line)
-        if method == "close":
-            break
-        # This timer needs no GIL, so it ends the process whatever the FMU is doing.
-        faulthandler.dump_traceback_later(seconds, file=nowhere, exit=True)
-        _complaints.clear()
-        try:
-            if method == "open":
-                instance, reply = _Instance(folder=folder, **argument), {}
-            else:
-                reply = getattr(instance, method)(argument)
-        except Exception as error:  # FMPy raises the base class
-            instance, reply = None, {"error": str(error), "log": list(_complaints)}
-        faulthandler.cancel_dump_traceback_later()
-        with suppress(OSError):
-            print(json.dumps(reply), file=replies, flush=True)
-    faulthandler.dump_traceback_later(GRACE, file=nowhere, exit=True)
-    if instance:
+def serve(opening: tuple[Any, ...], connection: Connection) -> None:
+    """Loads the FMU, and answers each request until the parent hangs up or the FMU fails."""
+    try:
+        instance = _Instance(*opening)
+        reply: dict[str, Any] = {}
+        with suppress(EOFError, ConnectionError):
+            while True:
+                connection.send_bytes(pickle.dumps(reply))
+                method, values = connection.recv()
+                _complaints.clear()
+                reply = getattr(instance, method)(values)
+    except Exception as error:  # FMPy raises the base class
+        connection.send({"error": str(error), "log": list(_complaints)})
+    else:
         instance.release()  # which may give back a licence
-    shutil.rmtree(folder, ignore_errors=True)
-    sys.stdout.flush()
-    os._exit(0)  # some FMUs crash when their library is unloaded
-
-
-if __name__ == "__main__":
-    _serve()
+    finally:
+        os._exit(0)  # some FMUs crash when their library is unloaded
