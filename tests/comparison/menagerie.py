@@ -7,7 +7,7 @@ import numpy as np
 import simhitch
 from simhitch import Choice, Integer, Real, Set, control, metric, observed
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, Role, Spec
-from simhitch.stepping.worlds import Moment, MultiAgentWorld, Report
+from simhitch.stepping.worlds import JointStep, MultiAgentWorld, TimeStep
 
 
 class Tank(simhitch.Model):
@@ -92,14 +92,14 @@ class Market(MultiAgentWorld):
         return self._moment({buyer: self._buyer(paid, TERMINATED), (CLERK, 0): clerk})
 
     def _moment(self, reports):
-        return Moment(reports, {"<img src=x>": self.turn}, self.time)
+        return JointStep(reports, {"<img src=x>": self.turn}, self.time)
 
     def _buyer(self, reward, status):
         prices = self.rng.random((self.rng.integers(5), 2))
         offers = [{"price": each, "kind": 5 + (each[0] > 0.5)} for each in prices]
         seen = {"purse": self.rng.uniform(0, 9), "offers": offers}
-        return Report(seen, reward, status, {"desk": np.arange(3) != self.turn % 3})
+        return TimeStep(seen, reward, status, {"desk": np.arange(3) != self.turn % 3})
 
     def _clerk(self, reward, status):
         camera, grid = self.rng.integers(256, size=(4, 4, 3)), self.rng.normal(size=(5, 6))
-        return Report({"camera": camera, "</title>": grid}, reward, status)
+        return TimeStep({"camera": camera, "</title>": grid}, reward, status)

@@ -5,7 +5,7 @@ from scipy.linalg import expm
 
 from simhitch import Real
 from simhitch.contract import DECIDING, TRUNCATED, Limit, SampleTime, Spec
-from simhitch.stepping.worlds import Report, SingleAgentWorld
+from simhitch.stepping.worlds import SingleAgentWorld, TimeStep
 
 
 class Pair(SingleAgentWorld):
@@ -42,7 +42,7 @@ class Pair(SingleAgentWorld):
     def _report(self, reward):
         status = TRUNCATED if self.steps == 3 * self.hold else DECIDING
         seen = {"y": self.y, "r": self._target()}
-        return Report(seen, reward, status, time=0.25 * self.steps)
+        return TimeStep(seen, reward, status, time=0.25 * self.steps)
 
 
 def follow(observation):
@@ -65,10 +65,10 @@ class Spring(SingleAgentWorld):
 
     def reset(self, seed, start):
         self.state, self.steps = np.array([5.0, 0.0]), 0
-        return Report({"x": 5.0})
+        return TimeStep({"x": 5.0})
 
     def step(self, action):
         rest = np.array([action["u"], 0])
         self.state, self.steps = rest + self.transition @ (self.state - rest), self.steps + 1
         status = TRUNCATED if self.steps == 1000 else DECIDING
-        return Report({"x": self.state[0]}, 0.0, status, time=0.05 * self.steps)
+        return TimeStep({"x": self.state[0]}, 0.0, status, time=0.05 * self.steps)

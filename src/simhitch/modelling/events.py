@@ -27,8 +27,8 @@ from simhitch.loading.user_code import check_count, describe
 from simhitch.modelling.declarations import Clock, Declaration, attributes, declared
 from simhitch.modelling.model import Configurable
 from simhitch.modelling.values import at_rest
-from simhitch.stepping.accounts import Accounts, agent_names
-from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record
+from simhitch.stepping.agents import AgentTracker, agent_names
+from simhitch.stepping.worlds import NOTHING, Agent, JointStep, MultiAgentWorld, Record
 
 if TYPE_CHECKING:
     import simpy
@@ -117,7 +117,7 @@ class EventWorld(MultiAgentWorld):
             training=dict(model.training),
         )
 
-    def reset(self, seed: int, start: Record) -> Moment:
+    def reset(self, seed: int, start: Record) -> JointStep:
         model = copy.copy(self._model)
         self._episode = model._episode = _Episode(
             model, self._new_environment(), self.spec, self._team
@@ -126,7 +126,7 @@ class EventWorld(MultiAgentWorld):
         model.start(self._episode.env, np.random.default_rng(seed))
         return self._episode.run()
 
-    def step(self, action: Mapping[Agent, Record]) -> Moment:
+    def step(self, action: Mapping[Agent, Record]) -> JointStep:
         (chosen,) = action.values()
         self._episode.answer(next(iter(chosen.values())) if len(chosen) == 1 else Named(chosen))
         return self._episode.run()
@@ -164,13 +164,13 @@ class _Episode:
         self._spec = spec
         self._team = team
         self._fields = spec.roles[AGENT].observation
-        self._accounts = Accounts(spec.agents[AGENT] if spec.agents else None)
+        self._tracker = AgentTracker(spec.agents[AGENT] if spec.agents else None)
         self._requests: deque[_Request] = deque()
         self._given: dict[Hashable, Record] = {}
         self._decisions = 0
 
     def request(self, agent: Hashable, given: Record, allowed: Record) -> Any:
-        key = self._accounts.enter(AGENT if self._team else agent)
+        key = self._tracker.enter(AGENT if self._team else agent)
         observation = self._observe(given)
         for name in self._fields.keys() - observation.keys():
             raise SimulatorError(f"{name!r} is observed, but is neither given to decide() nor set")
@@ -181,11 +181,11 @@ class _Episode:
         return self._requests[-1].event
 
     def credit(self, agent: Hashable, reward: float) -> None:
-        self._accounts.credit(AGENT if self._team else agent, reward)
+        self._tracker.credit(AGENT if self._team else agent, reward)
 
     def retire(self, agent: Hashable, given: Record) -> None:
         if not self._team:
-            key = self._accounts.enter(agent)
+            key = self._tracker.enter(agent)
             if any(request.agent == key for request in self._requests):
                 raise SimulatorError(f"agent {agent!r} is retired while it awaits a decision")
             self._end(key, TERMINATED, given)
@@ -199,20 +199,20 @@ class _Episode:
         self._decisions += 1
         self._process_event()
 
-    def run(self) -> Moment:
+    def run(self) -> JointStep:
         status = self._advance()
         if status == DECIDING:
             agent, observation, allowed, event = self._requests[0]
             if not event.callbacks:
                 raise SimulatorError("decide() was not yielded; write `yield self.decide(...)`")
-            self._accounts.tell(agent, observation, DECIDING, allowed)
+            self._tracker.report(agent, observation, DECIDING, allowed)
         else:
             self._requests.clear()
             self._model.finish()
-            for agent in self._accounts.present:
+            for agent in self._tracker.present:
                 self._end(agent, status, NOTHING)
         metrics = {name: getattr(self._model, name) for name in self._spec.metrics}
-        return self._accounts.moment(metrics, self.env.now)
+        return self._tracker.joint_step(metrics, self.env.now)
 
     def _advance(self) -> int:
         env, until = self.env, self._model.until
@@ -261,4 +261,4 @@ class _Episode:
         for name in self._fields.keys() - observation.keys():  # it has never decided
             field = self._fields[name]
             observation[name] = [] if isinstance(field, Set) else at_rest({name: field})[name]
-        self._accounts.tell(agent, observation, status)
+        self._tracker.report(agent, observation, status)

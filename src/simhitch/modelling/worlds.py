@@ -27,7 +27,7 @@ from simhitch.modelling import starting
 from simhitch.modelling.equations import Equations
 from simhitch.modelling.layout import layout_of
 from simhitch.modelling.model import Model
-from simhitch.stepping.worlds import Record, Report, SingleAgentWorld, Worlds
+from simhitch.stepping.worlds import Record, SingleAgentWorld, TimeStep, Worlds
 
 
 def _run(members: Sequence["ModelWorld"]) -> Simulator:
@@ -49,7 +49,7 @@ class ModelWorld(SingleAgentWorld):
         self._unread: set[str] = set()
         """Fixed starts that may have no effect, until the first step shows it."""
 
-    def reset(self, seed: int, start: Record) -> Report:
+    def reset(self, seed: int, start: Record) -> TimeStep:
         self._rng = np.random.default_rng(seed)
         self._steps = 0
         self.set(copy.deepcopy(self.layout.at_rest))
@@ -57,7 +57,7 @@ class ModelWorld(SingleAgentWorld):
         self._unread = set() if self.layout.is_integrated else unread - self._examined
         return self._report(0.0, DECIDING)
 
-    def step(self, action: Record) -> Report:
+    def step(self, action: Record) -> TimeStep:
         self.set(action)
         if self._unread:
             self._advance_and_examine_starts()
@@ -81,10 +81,10 @@ class ModelWorld(SingleAgentWorld):
         for name in overwritten:
             self.mended(starting.NO_EFFECT.format(name))
 
-    def _report(self, reward: float, status: int) -> Report:
+    def _report(self, reward: float, status: int) -> TimeStep:
         observation = self.layout.read(self.model)
         metrics = {name: getattr(self.model, name) for name in self.spec.metrics}
-        return Report(observation, reward, status, self.model.allowed(), metrics, self._steps)
+        return TimeStep(observation, reward, status, self.model.allowed(), metrics, self._steps)
 
 
 class IntegratedWorlds(Worlds):

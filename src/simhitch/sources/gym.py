@@ -34,7 +34,14 @@ from simhitch.sources.conventions import (
 )
 from simhitch.sources.spaces import MASK, Spaces, space_kind
 from simhitch.stepping.waiting import among, union
-from simhitch.stepping.worlds import NOTHING, Record, Report, SingleAgentWorld, Worlds, world_states
+from simhitch.stepping.worlds import (
+    NOTHING,
+    Record,
+    SingleAgentWorld,
+    TimeStep,
+    Worlds,
+    world_states,
+)
 
 _INSPECTED_STEPS = 2
 
@@ -167,7 +174,7 @@ class GymWorld(SingleAgentWorld):
     def is_inspected(self) -> bool:
         return not self._uninspected
 
-    def reset(self, seed: int, start: Record) -> Report:
+    def reset(self, seed: int, start: Record) -> TimeStep:
         observation, info = self._begun(seed, start)
         self.steps[0] = 0
         self._latest = dict.fromkeys(self._metrics, 0.0)
@@ -182,10 +189,10 @@ class GymWorld(SingleAgentWorld):
         # Only what `step` returns is known to be the environment's own.
         return copy.deepcopy(observation), 0.0, False, False, info
 
-    def step(self, action: Record) -> Report:
+    def step(self, action: Record) -> TimeStep:
         return self.read(self.env.step(self.spaces.write(action)))
 
-    def read(self, result: Any) -> Report:
+    def read(self, result: Any) -> TimeStep:
         """What the environment's `step` has just returned."""
         if type(result) is not tuple or len(result) != 5:
             result = self._five_values(result)
@@ -229,7 +236,7 @@ class GymWorld(SingleAgentWorld):
         self.is_plain = False
         self.mended(repair)
 
-    def _report(self, observation: Any, reward: Any, status: int, info: Any) -> Report:
+    def _report(self, observation: Any, reward: Any, status: int, info: Any) -> TimeStep:
         record = self.spaces.read(observation)
         if not isinstance(info, Mapping):
             info = NOTHING
@@ -241,7 +248,7 @@ class GymWorld(SingleAgentWorld):
             mask = NOTHING if status == TERMINATED else self.spaces.split_mask(self._masks())
         if mask:
             self.is_plain = False
-        return Report(record, reward, status, mask, self._latest, self.steps[0])
+        return TimeStep(record, reward, status, mask, self._latest, self.steps[0])
 
     def _note_metrics(self, info: Record, status: int) -> None:
         self._latest = {name: info.get(name, last) for name, last in self._latest.items()}

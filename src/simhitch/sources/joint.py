@@ -22,7 +22,7 @@ from simhitch.contract import (
 from simhitch.encoding.checks import checked
 from simhitch.loading.user_code import check_count
 from simhitch.sources.gym import GymWorld
-from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
+from simhitch.stepping.worlds import NOTHING, Agent, JointStep, MultiAgentWorld, Record, TimeStep
 
 MOST_PAIRS = 2_000_000
 _ONE_WORLD = np.zeros(1, np.int64)
@@ -76,10 +76,10 @@ class JointWorld(MultiAgentWorld):
             spec, roles={AGENT: role}, agents={AGENT: names}, cooperative=True
         )
 
-    def reset(self, seed: int, start: Record) -> Moment:
+    def reset(self, seed: int, start: Record) -> JointStep:
         return self._split(self._joint.reset(seed, start))
 
-    def step(self, action: Mapping[Agent, Record]) -> Moment:
+    def step(self, action: Mapping[Agent, Record]) -> JointStep:
         parts = [action[AGENT, row]["action"] for row in range(self._count)]
         return self._split(self._joint.step({self._acted: np.reshape(parts, self._action.shape)}))
 
@@ -89,7 +89,7 @@ class JointWorld(MultiAgentWorld):
     def close(self) -> None:
         self._joint.close()
 
-    def _split(self, joint: Report) -> Moment:
+    def _split(self, joint: TimeStep) -> JointStep:
         given = [joint.observation[self._observed]]
         table = checked(self._observed, self._table, given, _ONE_WORLD)[0].astype(float)
         others = table[self._others(table)]
@@ -97,7 +97,7 @@ class JointWorld(MultiAgentWorld):
             others -= table[:, None]
         masks = joint.allowed[self._acted].reshape(self._count, -1) if joint.allowed else None
         reports = {
-            (AGENT, row): Report(
+            (AGENT, row): TimeStep(
                 {"own": table[row], "others": {"row": others[row]}},
                 reward,
                 joint.status,
@@ -105,7 +105,7 @@ class JointWorld(MultiAgentWorld):
             )
             for row, reward in enumerate(self._shares(joint.reward))
         }
-        return Moment(reports, joint.metrics, joint.time)
+        return JointStep(reports, joint.metrics, joint.time)
 
     def _others(self, table: Array) -> Array:
         """For each agent, the rows that it sees."""

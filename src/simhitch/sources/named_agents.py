@@ -27,8 +27,8 @@ from simhitch.sources.conventions import (
     step_values,
     timed_out,
 )
-from simhitch.sources.roster import AgentId, Grouping, Roster
-from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
+from simhitch.sources.roles import AgentId, AgentRoles, Grouping
+from simhitch.stepping.worlds import NOTHING, Agent, JointStep, MultiAgentWorld, Record, TimeStep
 
 MOST_EMPTY_STEPS = 100_000
 """Steps in a row without a decision, after which an environment is taken to be stuck."""
@@ -74,14 +74,14 @@ class NamedAgentsWorld(MultiAgentWorld):
             raise
         if not ids:
             raise InputError(f"{name} has no agents; list them in possible_agents")
-        self._roster = Roster(ids, self._spaces_of, roles, complete)
+        self._roles = AgentRoles(ids, self._spaces_of, roles, complete)
         # Rivals' rewards can cancel in an episode's return, so each role's own is reported too.
-        several = self._roster.roles if len(self._roster.roles) > 1 else ()
+        several = self._roles.roles if len(self._roles.roles) > 1 else ()
         self._return_names = {role: f"{role}_return" for role in several}
         self.spec = Spec(
             name,
-            self._roster.roles,
-            agents=self._roster.names,
+            self._roles.roles,
+            agents=self._roles.names,
             simultaneous=self._simultaneous or (complete and len(ids) == 1),
             start=dict(start_fields),
             metrics=dict.fromkeys([*self._return_names.values(), *self._metric_names], Real()),
@@ -103,25 +103,25 @@ class NamedAgentsWorld(MultiAgentWorld):
     @abstractmethod
     def _advance(self, actions: dict[AgentId, Any]) -> None: ...
 
-    def reset(self, seed: int, start: Record) -> Moment:
-        self._roster.begin()
+    def reset(self, seed: int, start: Record) -> JointStep:
+        self._roles.begin()
         self._steps = 0
         self._latest: dict[AgentId, Record] = {}  # the agents that are present, as last seen
         self._owed: dict[AgentId, float] = {}
         self._gone: set[AgentId] = set()
         self._metrics = dict.fromkeys(self.spec.metrics, 0.0)
-        self._reports: dict[Agent, Report] = {}
+        self._reports: dict[Agent, TimeStep] = {}
         self._start(self._reset_env(seed, start))
-        return Moment(self._reports, dict(self._metrics))
+        return JointStep(self._reports, dict(self._metrics))
 
-    def step(self, action: Mapping[Agent, Record]) -> Moment:
-        members, spaces = self._roster.members, self._roster.spaces
+    def step(self, action: Mapping[Agent, Record]) -> JointStep:
+        members, spaces = self._roles.members, self._roles.spaces
         self._reports = {}
         self._steps += 1
         self._advance(
             {members[role][n]: spaces[role].write(each) for (role, n), each in action.items()}
         )
-        return Moment(self._reports, dict(self._metrics), self._steps)
+        return JointStep(self._reports, dict(self._metrics), self._steps)
 
     def render(self) -> Array | None:
         draws_images = getattr(self._env, "render_mode", None) == "rgb_array"
@@ -137,7 +137,7 @@ class NamedAgentsWorld(MultiAgentWorld):
 
     def _earn(self, agent_id: AgentId, reward: Any) -> None:
         """Keeps a reward for the agent's next row."""
-        role, _ = self._roster.agent(agent_id)
+        role, _ = self._roles.agent(agent_id)
         number = np.asarray(reward)
         if number.size != 1 or number.dtype.kind not in "fiub" or not np.isfinite(number):
             cause = f"of agent {agent_id!r} is {reprlib.repr(reward)}, where a number is due"
@@ -157,27 +157,27 @@ class NamedAgentsWorld(MultiAgentWorld):
                 f"agent {agent_id!r} is asked to act after its end; one that comes back needs a"
                 " new name"
             )
-        agent = self._roster.agent(agent_id)
-        spaces = self._roster.spaces[agent[0]]
+        agent = self._roles.agent(agent_id)
+        spaces = self._roles.spaces[agent[0]]
         record = self._latest[agent_id] = spaces.read(observation)
         allowed = spaces.allowed(observation, info if isinstance(info, dict) else None)
-        self._reports[agent] = Report(record, self._owed.pop(agent_id, 0.0), DECIDING, allowed)
+        self._reports[agent] = TimeStep(record, self._owed.pop(agent_id, 0.0), DECIDING, allowed)
 
     def _end(self, agent_id: AgentId, status: int, observation: Any = None) -> None:
         """Without a final observation, the agent's latest stands for it."""
-        agent = self._roster.agent(agent_id)
+        agent = self._roles.agent(agent_id)
         if agent_id in self._gone:
             return
         self._gone.add(agent_id)
         record = self._latest.pop(agent_id, None)
         if observation is not None:
-            record = self._roster.spaces[agent[0]].read(observation)
+            record = self._roles.spaces[agent[0]].read(observation)
         elif record is None:  # the episode ended before its first turn
             if agent_id not in self._owed:
                 return
             fields = self.spec.roles[agent[0]].columns
             record = {name: np.clip(0, *field.bounds) for name, field in fields.items()}
-        self._reports[agent] = Report(record, self._owed.pop(agent_id, 0.0), status)
+        self._reports[agent] = TimeStep(record, self._owed.pop(agent_id, 0.0), status)
 
     def _end_all(self, status: int, observations: Mapping[Any, Any]) -> None:
         for agent_id in [*self._latest, *self._owed]:
@@ -186,7 +186,7 @@ class NamedAgentsWorld(MultiAgentWorld):
     def _cut_off(self) -> None:
         """Truncates every agent, those that have just been asked to decide included."""
         for agent_id in self._latest:
-            if asked := self._reports.get(self._roster.agent(agent_id)):
+            if asked := self._reports.get(self._roles.agent(agent_id)):
                 self._owed[agent_id] = asked.reward
         self._end_all(TRUNCATED, {})
 

@@ -6,7 +6,7 @@ from typing import Any
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError, unknown
 from simhitch.sources.conventions import FOUR_VALUES, status_of, timed_out
 from simhitch.sources.named_agents import MOST_EMPTY_STEPS, NamedAgentsWorld, Outcome
-from simhitch.sources.roster import AgentId
+from simhitch.sources.roles import AgentId
 from simhitch.stepping.worlds import NOTHING
 
 
@@ -42,7 +42,7 @@ class ParallelWorld(_PettingZooWorld):
         observations, _, statuses, infos = outcome
         self._measure(infos.values())
         for agent_id, status in statuses.items():
-            self._roster.agent(agent_id)
+            self._roles.agent(agent_id)
             if status != DECIDING:
                 self._end(agent_id, status, observations.get(agent_id))
         listed = getattr(self._env, "agents", observations)
@@ -50,9 +50,9 @@ class ParallelWorld(_PettingZooWorld):
         for agent_id in [each for each in self._latest if each not in live]:
             self.mended("an agent leaves without a flag, which counts as a true ending")
             self._end(agent_id, TERMINATED, observations.get(agent_id))
-        strangers = [each for each in observations if each not in live and each not in self._roster]
+        strangers = [each for each in observations if each not in live and each not in self._roles]
         for agent_id in live:
-            self._roster.agent(agent_id)
+            self._roles.agent(agent_id)
             if agent_id not in observations:
                 hint = f" ({unknown('agent', strangers[0], live)})" if strangers else ""
                 raise SimulatorError(f"agent {agent_id!r} is given no observation{hint}")
@@ -83,7 +83,7 @@ class AecWorld(_PettingZooWorld):
             if self._out_of_time or all(map(self._status, env.agents)):
                 return self._finish()
             agent_id = env.agent_selection
-            self._roster.agent(agent_id)
+            self._roles.agent(agent_id)
             observation, reward, *_, info = env.last()
             self._measure([info])
             if agent_id not in self._gone:

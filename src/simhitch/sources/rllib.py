@@ -10,7 +10,7 @@ from simhitch.contract import DECIDING, TERMINATED, SimulatorError
 from simhitch.encoding.checks import checked_actions, unstacked
 from simhitch.encoding.codec import ActionCodec
 from simhitch.sources.named_agents import MOST_EMPTY_STEPS, NamedAgentsWorld, Outcome
-from simhitch.sources.roster import AgentId
+from simhitch.sources.roles import AgentId
 from simhitch.sources.spaces import Spaces
 from simhitch.stepping.worlds import NOTHING
 
@@ -97,7 +97,7 @@ class RllibWorld(NamedAgentsWorld):
             return True
         if due or self._latest:
             return bool(due)
-        all_gone = self._roster.complete and len(self._gone) == len(self._roster)
+        all_gone = self._roles.complete and len(self._gone) == len(self._roles)
         if is_over := all_gone or (bool(self._gone) and _ALL not in statuses):
             self._end_all(TERMINATED, {})
         return is_over

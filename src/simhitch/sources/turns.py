@@ -17,8 +17,8 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.sources.gym import GymWorld
-from simhitch.stepping.accounts import Accounts, agent_names
-from simhitch.stepping.worlds import NOTHING, Agent, Moment, MultiAgentWorld, Record, Report
+from simhitch.stepping.agents import AgentTracker, agent_names
+from simhitch.stepping.worlds import NOTHING, Agent, JointStep, MultiAgentWorld, Record, TimeStep
 
 _UNNAMED = object()  # who decides first, where reset() does not say
 
@@ -60,8 +60,8 @@ class TurnsWorld(MultiAgentWorld):
             simultaneous=False,
         )
 
-    def reset(self, seed: int, start: Record) -> Moment:
-        self._accounts = Accounts(self._names)
+    def reset(self, seed: int, start: Record) -> JointStep:
+        self._tracker = AgentTracker(self._names)
         report = self._inner.reset(seed, start)
         first = self._inner.info.get(self._next_key, getattr(self._env, self._next_key, None))
         if first is None and self._names is None:
@@ -72,24 +72,24 @@ class TurnsWorld(MultiAgentWorld):
             first = _UNNAMED
         return self._turn(first, report)
 
-    def step(self, action: Mapping[Agent, Record]) -> Moment:
+    def step(self, action: Mapping[Agent, Record]) -> JointStep:
         (chosen,) = action.values()
         report = self._inner.step(chosen)
         info = self._inner.info
         if self._unseen:
             self._unseen -= info.keys()
         for agent, reward in self._earnings(report.reward, info).items():
-            self._accounts.credit(agent, reward)
+            self._tracker.credit(agent, reward)
         for agent in _listed(info.get(self._leaves_key)):
-            if not self._accounts.has_left(agent):  # some environments list all who ever left
-                self._accounts.tell(agent, report.observation, TERMINATED)
+            if not self._tracker.has_left(agent):  # some environments list all who ever left
+                self._tracker.report(agent, report.observation, TERMINATED)
         if report.status == DECIDING:
             return self._turn(info.get(self._next_key), report)
-        for agent in self._accounts.present:
-            self._accounts.tell(agent, report.observation, report.status)
+        for agent in self._tracker.present:
+            self._tracker.report(agent, report.observation, report.status)
         for key in self._unseen:
             self.mended(f"info had no {key!r} in a whole episode, so that option did nothing")
-        return self._accounts.moment(report.metrics, report.time)
+        return self._tracker.joint_step(report.metrics, report.time)
 
     def render(self) -> Array | None:
         return self._inner.render()
@@ -99,7 +99,7 @@ class TurnsWorld(MultiAgentWorld):
 
     def _earnings(self, reward: Any, info: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if self._shared:
-            present = self._accounts.present
+            present = self._tracker.present
             return dict.fromkeys(present, reward / len(present))
         earner = info.get(self._credit_key)
         if isinstance(earner, Mapping):
@@ -107,20 +107,20 @@ class TurnsWorld(MultiAgentWorld):
         earners = _listed(earner) or [self._actor]
         return dict.fromkeys(earners, reward if len(earners) == 1 else reward / len(earners))
 
-    def _turn(self, agent: Any, report: Report) -> Moment:
+    def _turn(self, agent: Any, report: TimeStep) -> JointStep:
         if agent is None:
             info, key = self._inner.info, self._next_key
             cause = f"{key!r} is None" if key in info else unknown("info key", key, info)
             raise SimulatorError(f"cannot tell who acts next: {cause}")
-        self._actor = self._accounts.enter(agent)
-        self._accounts.tell(agent, report.observation, DECIDING, report.allowed)
-        return self._accounts.moment(report.metrics, report.time)
+        self._actor = self._tracker.enter(agent)
+        self._tracker.report(agent, report.observation, DECIDING, report.allowed)
+        return self._tracker.joint_step(report.metrics, report.time)
 
 
 class _Informing(GymWorld):
     """Keeps the latest `info`."""
 
-    def _report(self, observation: Any, reward: Any, status: int, info: Any) -> Report:
+    def _report(self, observation: Any, reward: Any, status: int, info: Any) -> TimeStep:
         self.info: Mapping[Any, Any] = info if isinstance(info, dict) else {}
         return super()._report(observation, reward, status, info)
 

@@ -38,11 +38,11 @@ Methods: TypeAlias = list[Callable[..., Any]]
 """The same method of each world."""
 
 NOTHING: Record = MappingProxyType({})
-Given = TypeVar("Given")
-Told = TypeVar("Told")
+Action = TypeVar("Action")
+Result = TypeVar("Result")
 
 
-class Report(NamedTuple):
+class TimeStep(NamedTuple):
     """What one agent is told. The time and metrics count only in a single-agent world."""
 
     observation: Record
@@ -53,15 +53,15 @@ class Report(NamedTuple):
     time: float = 0.0
 
 
-class Moment(NamedTuple):
+class JointStep(NamedTuple):
     """What a world of many agents tells. It has ended when none of them is deciding."""
 
-    reports: Mapping[Agent, Report]
+    reports: Mapping[Agent, TimeStep]
     metrics: Record = NOTHING
     time: float = 0.0
 
 
-class World(ABC, Generic[Given, Told]):
+class World(ABC, Generic[Action, Result]):
     """One world. Values need not be checked, but must not be changed once they are reported."""
 
     spec: Spec
@@ -75,10 +75,10 @@ class World(ABC, Generic[Given, Told]):
     """A subclass of `Worlds` that runs many of this kind faster."""
 
     @abstractmethod
-    def reset(self, seed: int, start: Record) -> Told: ...
+    def reset(self, seed: int, start: Record) -> Result: ...
 
     @abstractmethod
-    def step(self, action: Given) -> Told: ...
+    def step(self, action: Action) -> Result: ...
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         return {}
@@ -90,11 +90,11 @@ class World(ABC, Generic[Given, Told]):
         """Release what the world holds."""
 
 
-class SingleAgentWorld(World[Record, Report]):
+class SingleAgentWorld(World[Record, TimeStep]):
     """A world with one agent."""
 
 
-class MultiAgentWorld(World[Mapping[Agent, Record], Moment]):
+class MultiAgentWorld(World[Mapping[Agent, Record], JointStep]):
     """A world with many agents. A step gets an action for each agent that was last deciding."""
 
 
@@ -138,22 +138,22 @@ class Worlds(Simulator):
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         starts = unstacked(start) if start else [NOTHING] * len(worlds)
         self._generators.begin(worlds.tolist(), seeds.tolist())
-        told = self._run(self._resets, worlds, seeds.tolist(), starts, name="reset")
-        return self._frame(worlds, told)
+        results = self._run(self._resets, worlds, seeds.tolist(), starts, name="reset")
+        return self._frame(worlds, results)
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         if self._single:
             (given,) = actions.values()
-            told = self._run(self._steps, given.world, unstacked(given.values))
-            return self._frame(given.world, told)
+            results = self._run(self._steps, given.world, unstacked(given.values))
+            return self._frame(given.world, results)
         by_world: dict[int, dict[Agent, Record]] = {}
         for role, given in actions.items():
             rows = given.world.tolist(), given.agent.tolist(), unstacked(given.values)
             for world, agent, action in zip(*rows, strict=True):
                 by_world.setdefault(world, {})[role, agent] = action
         worlds = np.array(sorted(by_world))
-        told = self._run(self._steps, worlds, map(by_world.get, worlds.tolist()))
-        return self._frame(worlds, told)
+        results = self._run(self._steps, worlds, map(by_world.get, worlds.tolist()))
+        return self._frame(worlds, results)
 
     def close(self) -> None:
         members, self.members = self.members, ()
@@ -176,48 +176,48 @@ class Worlds(Simulator):
         """Each world's answer to one call. An exception is put down to its world."""
         numbers = worlds.tolist()
         chosen = map(methods.__getitem__, numbers)
-        told: list[Any] = []
+        results: list[Any] = []
         try:
             if self._threads:
                 futures = list(map(self._threads.submit, chosen, *arguments))
                 wait(futures)
                 for future in futures:
-                    told.append(future.result())
+                    results.append(future.result())
             else:
-                self._generators.run(numbers, map(operator.call, chosen, *arguments), told)
+                self._generators.run(numbers, map(operator.call, chosen, *arguments), results)
         except SimulatorError as error:
-            error.world = numbers[len(told)]
+            error.world = numbers[len(results)]
             raise
         except (InputError, MendWarning):
             raise
         except Exception as error:
             cause = f"{name}() raised {type(error).__name__}: {error}"
-            raise SimulatorError(cause, world=numbers[len(told)]) from error
-        return told
+            raise SimulatorError(cause, world=numbers[len(results)]) from error
+        return results
 
-    def _frame(self, worlds: Array, told: list[Any]) -> Frame:
+    def _frame(self, worlds: Array, results: list[Any]) -> Frame:
         if self._single:
             ((name, role),) = self.spec.roles.items()
-            rows = {name: _rows(role, worlds, np.zeros(len(worlds), np.int64), told)}
+            rows = {name: _rows(role, worlds, np.zeros(len(worlds), np.int64), results)}
             ended = rows[name].status != DECIDING
         else:
-            rows = self._rows_by_role(worlds, told)
+            rows = self._rows_by_role(worlds, results)
             ended = np.array(
-                [all(each.status != DECIDING for each in one.reports.values()) for one in told]
+                [all(each.status != DECIDING for each in one.reports.values()) for one in results]
             )
         return Frame(
             rows,
             worlds,
             world_states(ended),
-            np.array([each.time for each in told], float),
-            stacked(self.spec.metrics, [each.metrics for each in told], worlds, "metrics"),
+            np.array([each.time for each in results], float),
+            stacked(self.spec.metrics, [each.metrics for each in results], worlds, "metrics"),
         )
 
-    def _rows_by_role(self, worlds: Array, moments: list[Moment]) -> dict[str, Rows]:
-        entries: dict[str, list[tuple[int, int, Report]]] = {}
-        for world, moment in zip(worlds.tolist(), moments, strict=True):
-            for role, agent in sorted(moment.reports):
-                entries.setdefault(role, []).append((world, agent, moment.reports[role, agent]))
+    def _rows_by_role(self, worlds: Array, steps: list[JointStep]) -> dict[str, Rows]:
+        entries: dict[str, list[tuple[int, int, TimeStep]]] = {}
+        for world, step in zip(worlds.tolist(), steps, strict=True):
+            for role, agent in sorted(step.reports):
+                entries.setdefault(role, []).append((world, agent, step.reports[role, agent]))
         rows = {}
         for role, each in entries.items():
             owners, agents, reports = zip(*each, strict=True)
@@ -233,7 +233,7 @@ def world_states(ended: Array) -> Array:
     return ended.view(np.int8)  # as those two are numbered
 
 
-def _rows(role: Role, world: Array, agent: Array, reports: Sequence[Report]) -> Rows:
+def _rows(role: Role, world: Array, agent: Array, reports: Sequence[TimeStep]) -> Rows:
     """Rows that still hold lists. `Checked` makes arrays of them, or names the one at fault."""
     observations, rewards, statuses, masks, _, _ = zip(*reports, strict=True)
     allowed: dict[str, Any] = {}

@@ -11,7 +11,7 @@ import simhitch
 from simhitch import InputError, MendWarning, SimulatorError
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED
 from simhitch.sources.anylogic import alpyne0
-from simhitch.sources.anylogic.link import Link, Reply
+from simhitch.sources.anylogic.client import Client, Reply
 from tests.driving import reset, step
 from tests.sources.anylogic import standin
 from tests.sources.anylogic.double import write_task
@@ -50,7 +50,7 @@ def test_the_stand_in_refuses_the_tags_that_the_original_client_guesses(
 ):
     server.runs.append(standin.Run())
     body = {"command": "ACTION", "argument": [standin.datum(name, tag, 1)]}
-    with Link(server.url, 60) as link, pytest.raises(SimulatorError, match=complaint):
+    with Client(server.url, 60) as link, pytest.raises(SimulatorError, match=complaint):
         link.ask("POST", "/runs/1/rl", body)
 
 

@@ -11,7 +11,7 @@ import pytest
 import simhitch
 from simhitch import InputError, MendWarning, SimulatorError
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED
-from simhitch.sources.anylogic.link import Link
+from simhitch.sources.anylogic.client import Client
 from simhitch.tasks.draft import draft_task
 from tests.driving import reset, step
 from tests.sources.anylogic.double import write_task
@@ -31,13 +31,13 @@ def task(tmp_path, url):
 @pytest.fixture
 def sent(monkeypatch):
     """Every request that is made, as (method, path, body)."""
-    requests, send = [], Link.send
+    requests, send = [], Client.send
 
     def noting(link, method, path, body=None):
         requests.append((method, path, body))
         return send(link, method, path, body)
 
-    monkeypatch.setattr(Link, "send", noting)
+    monkeypatch.setattr(Client, "send", noting)
     return requests
 
 
@@ -184,7 +184,7 @@ def test_no_observation_is_stale_in_2000_steps(task):
 
 def test_the_servers_own_lock_is_stale_with_slow_action_code(task, url):
     """Which shows that the test above has something to catch."""
-    with simhitch.make(task()) as simulator, Link(url, 60) as link:
+    with simhitch.make(task()) as simulator, Client(url, 60) as link:
         reset(simulator, applyMs=2000)
         link.ask("PATCH", "/rl", {"action": {"rate": 1, "weights": [], "cells": []}})
         assert link.ask("GET", "/lock?state=PAUSED&timeout=9000")["time"] == 0

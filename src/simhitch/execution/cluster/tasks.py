@@ -37,7 +37,7 @@ Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     """A value that finds the user's files in place when a worker opens it."""
 
     pickled: bytes
@@ -95,23 +95,23 @@ class Cluster:
         """Keeps apart the processes that hold different files, since Python imports only once."""
         return {"env_vars": {"SIMHITCH_FILES": self._bundle.digest}} if self._bundle else {}
 
-    def parcel(self, value: object) -> Parcel:
+    def payload(self, value: object) -> Payload:
         if self._bundle is None:
-            return Parcel(dumps(value), import_folders=tuple(sys.path))
-        return Parcel(self._bundle.dumps(value), self._stored)
+            return Payload(dumps(value), import_folders=tuple(sys.path))
+        return Payload(self._bundle.dumps(value), self._stored)
 
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """`function(item)` for each item, in order. A call is repeated if its worker or node dies,
         so it must do the same each time.
         """
         task = ray.remote(_task()).options(max_retries=RETRIES, runtime_env=self.runtime_env)
-        parcels = (vars(self.parcel(partial(function, item))) for item in items)
+        payloads = (vars(self.payload(partial(function, item))) for item in items)
         running: deque[Any] = deque()
         try:
             while True:
                 # A few ahead only, so that results do not pile up behind a slow one.
                 room = max(4 * self.cpus, 16) - len(running)
-                running += map(task.remote, islice(parcels, max(room, 0)))
+                running += map(task.remote, islice(payloads, max(room, 0)))
                 if not running:
                     return
                 yield self._outcome(running[0])
@@ -162,7 +162,7 @@ def _task() -> Callable[[dict[str, Any]], tuple[Any, Any]]:
     """A function that is sent by value and takes plain data, so that it runs without simhitch."""
     version, module = __version__, __name__
 
-    def task(parcel: dict[str, Any]) -> tuple[Any, Any]:
+    def task(payload: dict[str, Any]) -> tuple[Any, Any]:
         import importlib
         import socket
 
@@ -174,7 +174,7 @@ def _task() -> Callable[[dict[str, Any]], tuple[Any, Any]]:
             return None, f"{worker} lacks the package {error.name!r}; install it on every node"
         if tasks is None:
             return None, f"{worker} has simhitch {theirs}, but this is {version}"
-        outcome: tuple[Any, Any] = tasks.attempt(lambda: tasks.Parcel(**parcel).open()())
+        outcome: tuple[Any, Any] = tasks.attempt(lambda: tasks.Payload(**payload).open()())
         return outcome
 
     return task

@@ -23,9 +23,9 @@ from simhitch.contract import (
 from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.calls import Call
 from simhitch.execution.workers.faults import Episode, Fault
-from simhitch.execution.workers.process import Failure, Process
 from simhitch.execution.workers.serving import open_worlds
 from simhitch.execution.workers.supervisor import Supervisor
+from simhitch.execution.workers.worker import Failure, Worker
 from simhitch.notes import Notes
 from simhitch.sources.source import Source
 
@@ -52,7 +52,7 @@ class Pool(Simulator):
             edges = np.searchsorted(self._owner, range(count + 1)).tolist()
             for share in map(range, edges, edges[1:]):
                 self._supervisors.append(Supervisor(share, self._start, self._report))
-            opened = [each.process.opened() for each in self._supervisors]
+            opened = [each.worker.opened() for each in self._supervisors]
         except BaseException as error:
             self.close()
             if isinstance(error, Failure):
@@ -80,8 +80,8 @@ class Pool(Simulator):
             if self._local:
                 closing.callback(self._local.close)
             for each in self._supervisors:
-                closing.callback(each.process.close)
-                each.process.hang_up()  # all at once, so that they share one grace
+                closing.callback(each.worker.close)
+                each.worker.hang_up()  # all at once, so that they share one grace
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         """They run in this process, so they come from a copy of the simulator that never steps."""
@@ -133,8 +133,8 @@ class Pool(Simulator):
                 column[places] = frame.metrics[name]
         return Frame(Frame.merge(frames).rows if frames else {}, worlds, state, time, metrics)
 
-    def _start(self, worlds: range) -> Process:
-        return Process(self._source, self._runtime, self._folder, worlds, self._repairs)
+    def _start(self, worlds: range) -> Worker:
+        return Worker(self._source, self._runtime, self._folder, worlds, self._repairs)
 
     def _report(self, failure: Failure, episodes: list[Episode]) -> None:
         fault = Fault(self.spec.name, str(failure), failure.traceback, self._folder, episodes)

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from simhitch.contract import MendWarning, SimhitchError, Simulator, SimulatorError
 from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.calls import Call
-from simhitch.execution.workers.shared import Mailbox, Watch
+from simhitch.execution.workers.shared import Heartbeat, SharedBuffer
 from simhitch.execution.workers.wire import dumps
 from simhitch.loading.user_code import describe
 from simhitch.notes import redirect_notes
@@ -42,14 +42,19 @@ def open_worlds(source: Source, worlds: range) -> Simulator:
 
 
 def serve(
-    source: Source, runtime: Runtime, worlds: range, connection: Connection, mail: int, clock: int
+    source: Source,
+    runtime: Runtime,
+    worlds: range,
+    connection: Connection,
+    messages: int,
+    clock: int,
 ) -> None:
-    """Answers each request in the mailbox, until the supervisor hangs up.
+    """Answers each request in the buffer, until the supervisor hangs up.
 
     A request is a call, or a function of the simulator. Over the connection go the lengths of
     request and answer, or else a `Raised`; and the text of each repair, as it is made.
     """
-    mailbox, watch = Mailbox(mail), Watch(clock, len(worlds), runtime.timeout)
+    buffer, heartbeat = SharedBuffer(messages), Heartbeat(clock, len(worlds), runtime.timeout)
     redirect_notes(connection.send)
     warnings.simplefilter("always", MendWarning)
     try:
@@ -57,18 +62,18 @@ def serve(
     except BaseException as error:
         connection.send(Raised.of(error))
         return
-    _watch_each_world(simulator, watch)
-    _excuse_compiling(watch)
-    answer = watch.around(lambda call: call.apply(simulator), Watch.WHOLE)
+    _time_each_world(simulator, heartbeat)
+    _excuse_compiling(heartbeat)
+    answer = heartbeat.around(lambda call: call.apply(simulator), Heartbeat.WHOLE)
     try:
-        connection.send(mailbox.put(dumps((simulator.spec, bool(simulator.baselines())))))
+        connection.send(buffer.put(dumps((simulator.spec, bool(simulator.baselines())))))
         while True:
             length = connection.recv()
             try:
-                request = pickle.loads(mailbox.get(length))
+                request = pickle.loads(buffer.get(length))
                 is_call = isinstance(request, Call)
                 result = answer(request) if is_call else request(simulator)
-                reply: int | Raised = mailbox.put(dumps(result))
+                reply: int | Raised = buffer.put(dumps(result))
             except BaseException as error:
                 reply = Raised.of(error)
             connection.send(reply)
@@ -77,14 +82,14 @@ def serve(
             simulator.close()
 
 
-def _watch_each_world(simulator: Simulator, watch: Watch) -> None:
+def _time_each_world(simulator: Simulator, heartbeat: Heartbeat) -> None:
     while isinstance(simulator, Wrapper):
         simulator = simulator.inner
     if isinstance(simulator, Worlds):
-        simulator.wrap_calls(watch.around)
+        simulator.wrap_calls(heartbeat.around)
 
 
-def _excuse_compiling(watch: Watch) -> None:
+def _excuse_compiling(heartbeat: Heartbeat) -> None:
     """Numba compiles a kernel in its first call, which says nothing of a hang."""
     if "numba" not in sys.modules:
         return
@@ -95,11 +100,11 @@ def _excuse_compiling(watch: Watch) -> None:
 
         def on_start(self, _: object) -> None:
             self.depth += 1
-            watch.pause()
+            heartbeat.pause()
 
         def on_end(self, _: object) -> None:
             self.depth -= 1
             if not self.depth:
-                watch.start()
+                heartbeat.start()
 
     event.register("numba:compiler_lock", Compiling())  # type: ignore[no-untyped-call]

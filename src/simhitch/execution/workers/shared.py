@@ -14,7 +14,7 @@ from simhitch.processes.memory import mapped
 Result = TypeVar("Result")
 
 
-class Mailbox:
+class SharedBuffer:
     """Holds one message at a time, of any size. Only its length goes through the connection."""
 
     def __init__(self, descriptor: int) -> None:
@@ -36,7 +36,7 @@ class Mailbox:
         self._memory.close()
 
 
-class Watch:
+class Heartbeat:
     """Shows which worlds are in a call, and when the worker last got anywhere.
 
     So the timeout holds for each world's call, however many worlds a worker has, and a crash can

@@ -12,9 +12,9 @@ import numpy as np
 from simhitch.contract import RUNNING, Array, Frame, SimhitchError, SimulatorError
 from simhitch.execution.workers.calls import Call
 from simhitch.execution.workers.faults import Episode
-from simhitch.execution.workers.journal import Journal
-from simhitch.execution.workers.process import Failure, Process
+from simhitch.execution.workers.history import History
 from simhitch.execution.workers.wire import dumps
+from simhitch.execution.workers.worker import Failure, Worker
 
 MOST_FAILURES = 8
 """In a row, with no episode finished between them."""
@@ -34,23 +34,23 @@ class Supervisor:
     def __init__(
         self,
         worlds: range,
-        start: Callable[[range], Process],
+        start: Callable[[range], Worker],
         report: Callable[[Failure, list[Episode]], None],
     ) -> None:
         self.worlds = worlds
-        self.process = start(worlds)
+        self.worker = start(worlds)
         self.intact = np.ones(len(worlds), bool)
         """For each world: false from when its state went with a process, until it is reset."""
         self._start = start
         self._report = report
-        self._journal = Journal(len(worlds))
+        self._history = History(len(worlds))
         self._unanswered: Array | None = None  # the worlds that the awaited answer is about
         self._failures = 0
         self._repeatable = True
 
     def ask(self, call: Call) -> None:
         """Begins a call, so that all workers can be busy at once."""
-        self._journal.forget(call.begun)
+        self._history.forget(call.begun)
         self._mend_interrupted()
         self._send(call)
 
@@ -58,12 +58,12 @@ class Supervisor:
         """The frame of those worlds of the call that are not lost, if there are any."""
         while self._unanswered is not None:
             try:
-                answered = self.process.answer()
+                answered = self.worker.answer()
             except Failure as failure:
                 self._recover(failure, self._call)
                 continue
             frame: Frame = pickle.loads(answered)
-            self._journal.note(self._call, self._asked, frame, answered)
+            self._history.note(self._call, self._asked, frame, answered)
             self.intact[frame.worlds] = True
             if self._failures and (frame.state != RUNNING).any():
                 self._failures = 0
@@ -75,9 +75,9 @@ class Supervisor:
         """The result of a method that changes no episode."""
         self._mend_interrupted()
         self._unanswered = np.empty(0, np.int64)
-        self.process.ask(dumps(methodcaller(method, argument)), timed=timed)
+        self.worker.ask(dumps(methodcaller(method, argument)), timed=timed)
         try:
-            result = pickle.loads(self.process.answer())
+            result = pickle.loads(self.worker.answer())
         except Failure as failure:
             raise failure.as_error(f"{method}() failed: ") from None
         self._unanswered = None
@@ -89,19 +89,21 @@ class Supervisor:
         self._unanswered = call.worlds if len(call.worlds) else None
         if self._unanswered is not None:
             self._call, self._asked = call, dumps(call)
-            self.process.ask(self._asked)
+            self.worker.ask(self._asked)
 
     def _mend_interrupted(self) -> None:
         """After Ctrl-C or an error, the process may be anywhere in the last call."""
         if self._unanswered is not None:
-            self._journal.forget(self._unanswered)
+            self._history.forget(self._unanswered)
             self._restart()
             self._unanswered = None
 
     def _recover(self, failure: Failure, call: Call) -> None:
         named = failure.world is not None
-        culprits = np.array([failure.world]) if named else self.process.watch.suspects(call.worlds)
-        self.process.close()
+        culprits = (
+            np.array([failure.world]) if named else self.worker.heartbeat.suspects(call.worlds)
+        )
+        self.worker.close()
         self._report(failure, [self._episode(world, call) for world in culprits.tolist()])
         self._failures += 1
         # Where other episodes get further, those that fail early may be many and yet be rare.
@@ -112,16 +114,16 @@ class Supervisor:
             )
             error.world = self.worlds[culprits[0]] if len(culprits) else None
             raise error
-        self._journal.forget(culprits)
+        self._history.forget(culprits)
         self._restart()
         self._send(call.only(~np.isin(np.arange(len(self.worlds)), culprits)))
 
     def _episode(self, world: int, call: Call) -> Episode:
         alone = np.arange(len(self.worlds)) == world
-        calls = [*self._journal.calls(alone), call.only(alone)]
+        calls = [*self._history.calls(alone), call.only(alone)]
         if world in call.begun:
             return Episode.of(self.worlds[world], int(calls[-1].seeds[0]), 0, calls)
-        seed, steps = int(self._journal.seeds[world]), int(self._journal.steps[world])
+        seed, steps = int(self._history.seeds[world]), int(self._history.steps[world])
         return Episode.of(self.worlds[world], seed, steps + 1, calls)
 
     def _survivors(self, call: Call, culprits: Array) -> int:
@@ -130,14 +132,14 @@ class Supervisor:
             return 0
         earlier = call.worlds[call.worlds < culprits[0]]  # which have made this call
         if culprits[0] in call.begun:
-            return len(earlier) + int(self._journal.remembered.sum())
-        steps = self._journal.steps.copy()
+            return len(earlier) + int(self._history.remembered.sum())
+        steps = self._history.steps.copy()
         steps[earlier] += 1
-        return int((self._journal.remembered & (steps > steps[culprits[0]])).sum())
+        return int((self._history.remembered & (steps > steps[culprits[0]])).sum())
 
     def _restart(self) -> None:
         self._reopen()
-        running = self._journal.remembered
+        running = self._history.remembered
         self.intact[:] = False
         try:
             if self._repeatable and running.any():
@@ -147,30 +149,30 @@ class Supervisor:
             self._reopen()
         if count := int((running & ~self.intact).sum()):
             _log.warning("%d more episodes are lost: their seeds and actions do not repeat", count)
-        self._journal.forget(~self.intact)
+        self._history.forget(~self.intact)
 
     def _reopen(self) -> None:
         for pause in PAUSES:
-            self.process.close()
+            self.worker.close()
             time.sleep(pause)
-            self.process = self._start(self.worlds)
+            self.worker = self._start(self.worlds)
             try:
-                self.process.opened()
+                self.worker.opened()
                 return
             except (Failure, SimhitchError) as error:
                 last = error
-        self.process.close()
+        self.worker.close()
         raise SimulatorError(f"failed, and did not open again in {len(PAUSES)} tries: {last}")
 
     def _repeat(self, chosen: Array) -> Array:
         """Makes these worlds' episodes again. Gives those that have arrived where they had been."""
-        steps_left = self._journal.steps + 1
+        steps_left = self._history.steps + 1
         arrived = np.zeros_like(chosen)
-        for call in self._journal.calls(chosen):
-            self.process.ask(dumps(call))
-            frame = pickle.loads(self.process.answer())
+        for call in self._history.calls(chosen):
+            self.worker.ask(dumps(call))
+            frame = pickle.loads(self.worker.answer())
             chosen[frame.worlds[frame.state != RUNNING]] = False
             steps_left[call.worlds] -= 1
             for world in call.worlds[steps_left[call.worlds] == 0].tolist():
-                arrived[world] = self._journal.is_latest(world, frame)
+                arrived[world] = self._history.is_latest(world, frame)
         return arrived

@@ -9,10 +9,10 @@ from simhitch.contract import InputError, Simulator, SimulatorError
 from simhitch.loading.user_code import check_count, check_options
 from simhitch.sources.anylogic.alpyne0 import Alpyne0
 from simhitch.sources.anylogic.alpyne1 import Alpyne1
-from simhitch.sources.anylogic.link import Link
+from simhitch.sources.anylogic.client import Client
+from simhitch.sources.anylogic.description import describe_model
 from simhitch.sources.anylogic.server import Server
 from simhitch.sources.anylogic.session import Session, Settings
-from simhitch.sources.anylogic.survey import survey
 from simhitch.sources.anylogic.world import AnyLogicWorld
 from simhitch.sources.outside import MOST_PROCESSES, Outline, Wanted
 from simhitch.stepping.worlds import Worlds
@@ -29,7 +29,7 @@ def open_anylogic(
     settings = Settings(**options)
     check_count("worlds", worlds, most=MOST_PROCESSES)
     with _sessions(name, worlds, settings) as (sessions, opened):
-        outline = survey(_title(name), sessions[0], wanted or Wanted())
+        outline = describe_model(_title(name), sessions[0], wanted or Wanted())
         is_lone = _is_url(name) and isinstance(sessions[0], Alpyne1)
         spec = outline.spec(
             wanted or Wanted(), horizon=settings.horizon, batch=1 if is_lone else _BATCH
@@ -43,7 +43,7 @@ def outline_anylogic(name: str, **options: Any) -> Outline:
     """All that a model offers, by its schema and a trial reset."""
     check_options(Settings, options)
     with _sessions(name, 1, Settings(**options)) as (sessions, _):
-        return survey(_title(name), sessions[0], None)
+        return describe_model(_title(name), sessions[0], None)
 
 
 @contextmanager
@@ -65,24 +65,24 @@ def _launch(name: str, count: int, settings: Settings, opened: ExitStack) -> lis
     sessions: list[Session] = []
     for server in servers:  # which have all been starting meanwhile
         url = server.await_url(max(settings.deadline, _LEAST_STARTUP))
-        link = opened.enter_context(Link(url, max(settings.deadline, _LEAST_STARTUP), server))
-        sessions.append(Alpyne1(link, link.ask("GET", "/version"), settings))
+        client = opened.enter_context(Client(url, max(settings.deadline, _LEAST_STARTUP), server))
+        sessions.append(Alpyne1(client, client.ask("GET", "/version"), settings))
     return sessions
 
 
 def _attach(url: str, count: int, settings: Settings, opened: ExitStack) -> list[Session]:
-    links = [opened.enter_context(Link(url, settings.deadline)) for _ in range(count)]
-    reply = links[0].send("GET", "/version")
+    clients = [opened.enter_context(Client(url, settings.deadline)) for _ in range(count)]
+    reply = clients[0].send("GET", "/version")
     if isinstance(reply.data, dict) and "observation" in reply.data:
         if count > 1:
             raise InputError(
                 f"{url} holds one run, so it is one world; for {count}, give the export itself"
             )
-        return [Alpyne1(links[0], reply.data, settings)]
-    reply = links[0].send("GET", "/versions/number/0")
+        return [Alpyne1(clients[0], reply.data, settings)]
+    reply = clients[0].send("GET", "/versions/number/0")
     if not isinstance(reply.data, dict) or "experimentTemplate" not in reply.data:
         raise InputError(f"{url} answers, but not as an Alpyne server does: it gives no schema")
-    sessions: list[Session] = [Alpyne0(link, reply.data, settings) for link in links]
+    sessions: list[Session] = [Alpyne0(client, reply.data, settings) for client in clients]
     for session in sessions:
         opened.callback(session.close)
     return sessions

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError
-from simhitch.sources.anylogic.link import Link
+from simhitch.sources.anylogic.client import Client
 from simhitch.sources.anylogic.session import Outcome, Session, Settings, Slot
 from simhitch.sources.outside import ANY_AXES
 from simhitch.stepping.worlds import Record
@@ -30,7 +30,7 @@ _ENGINE_TAGS = {
 
 
 class Alpyne0(Session):
-    def __init__(self, link: Link, version: Record, settings: Settings) -> None:
+    def __init__(self, client: Client, version: Record, settings: Settings) -> None:
         template = version["experimentTemplate"]
         sections = template["reinforcement_learning"] | {"outputs": template["outputs"]}
         self.configuration, self.observation, self.action, self.outputs = (
@@ -40,14 +40,14 @@ class Alpyne0(Session):
         own = {each["name"]: each for each in sections["configuration"] if each["name"][0] == "{"}
         self.stop_time = float(own.get("{STOP_TIME}", {}).get("value") or "inf")
         self._engine = _engine_data(own, settings.engine)
-        self._link = link
+        self._client = client
         self._deadline = settings.deadline
         self._run: str | None = None
         self._progress: dict[str, Any] = {}
         """Of the last pause or ending. Empty while a call is under way, or if one has failed."""
 
     def reset(self, seed: int, configuration: Record) -> Outcome:
-        self._link.begin(self._deadline)
+        self._client.begin(self._deadline)
         defaults = {name: slot.default for name, slot in self.configuration.items()}
         data = [
             *_data(self.configuration, {**defaults, **configuration}),
@@ -57,48 +57,50 @@ class Alpyne0(Session):
         before, self._progress = self._progress, {}
         if before:
             body = {"command": "CONFIGURATION", "argument": data}
-            reply = self._link.send("POST", f"{self._run}/rl", body)
+            reply = self._client.send("POST", f"{self._run}/rl", body)
             if reply.status < 300 and self._await("episode_count", before, LONGEST_FRESH):
                 return self._outcome()
         # A configuration that comes while the last episode is being torn down is refused or lost,
         # and leaves the run FRESH for good. A new run takes its configuration as it is made.
         self._stop()
         body = {"experimentType": "REINFORCEMENT_LEARNING", "inputs": data}
-        self._run = f"/runs/{self._link.ask('POST', '/runs', body)['id']}"
+        self._run = f"/runs/{self._client.ask('POST', '/runs', body)['id']}"
         self._await("episode_count", {})
         return self._outcome()
 
     def step(self, action: Record) -> Outcome:
-        self._link.begin(self._deadline)
+        self._client.begin(self._deadline)
         before, self._progress = self._progress, {}
         if not before:
             raise SimulatorError("the last call failed, so the model must be reset")
         body = {"command": "ACTION", "argument": _data(self.action, action)}
-        self._link.ask("POST", f"{self._run}/rl", body)
+        self._client.ask("POST", f"{self._run}/rl", body)
         self._await("step_count", before)
         return self._outcome()
 
     def read_outputs(self, names: Sequence[str]) -> Record:
         path = str(self._run).replace("/runs/", "/runs/results/")
-        results = self._link.ask("GET", f"{path}?{urlencode({'names': ','.join(names)}, safe=',')}")
+        results = self._client.ask(
+            "GET", f"{path}?{urlencode({'names': ','.join(names)}, safe=',')}"
+        )
         return {each["outputs"][0]["name"]: json.loads(each["value"]) for each in results}
 
     def close(self) -> None:
-        self._link.begin(min(self._deadline, 3.0))
+        self._client.begin(min(self._deadline, 3.0))
         with suppress(SimulatorError):
             self._stop()
-        self._link.close()
+        self._client.close()
 
     def _stop(self) -> None:
         run, self._run = self._run, None
         if run:
-            self._link.send("POST", f"{run}/stop")
+            self._client.send("POST", f"{run}/stop")
 
     def _await(self, counter: str, before: Record, longest_fresh: float = float("inf")) -> bool:
         """Waits for the pause or ending that follows `before`. False if the run stays FRESH."""
         earlier = None
-        for waited in self._link.polls():
-            reply = self._link.ask("GET", f"{self._run}/progress")
+        for waited in self._client.polls():
+            reply = self._client.ask("GET", f"{self._run}/progress")
             progress = {"status": reply["status"], **_details(reply["message"])}
             status = progress["status"]
             if status in ("FAILED", "STOPPED"):
@@ -113,10 +115,10 @@ class Alpyne0(Session):
                 self._progress = progress
                 return True
             earlier = progress
-        raise self._link.overdue(f"the run is {status}, with no next decision")
+        raise self._client.overdue(f"the run is {status}, with no next decision")
 
     def _outcome(self) -> Outcome:
-        data = self._link.ask("POST", f"{self._run}/rl", {"command": "OBSERVATION"})
+        data = self._client.ask("POST", f"{self._run}/rl", {"command": "OBSERVATION"})
         status = DECIDING
         if self._progress["status"] == "COMPLETED":
             status = TRUNCATED if self._progress.get("reason") == "STOP_TIMEDATE" else TERMINATED

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from urllib.parse import urlencode
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED
-from simhitch.sources.anylogic.link import Link
+from simhitch.sources.anylogic.client import Client
 from simhitch.sources.anylogic.session import Outcome, Session, Settings, Slot
 from simhitch.sources.outside import ANY_AXES
 from simhitch.stepping.worlds import Record
@@ -30,7 +30,7 @@ _COLLECTION = re.compile(r"(Array|Linked)?List|Collection|Vector|(Array)?Deque|Q
 
 
 class Alpyne1(Session):
-    def __init__(self, link: Link, schema: Record, settings: Settings) -> None:
+    def __init__(self, client: Client, schema: Record, settings: Settings) -> None:
         self.configuration, self.observation, self.action, self.outputs = (
             {each["name"]: _slot(each) for each in schema[section]}
             for section in ("configuration", "observation", "action", "outputs")
@@ -42,7 +42,7 @@ class Alpyne1(Session):
         self._engine_settings = stop | settings.engine
         self._start_time = float(self._engine_settings.get("start_time", own["start_time"]))
         self._stop_time = float(self._engine_settings.get("stop_time", math.inf))
-        self._link = link
+        self._client = client
         self._deadline = settings.deadline
         self._sequence: int | None = None
         """Of the last request. None while one is under way, or if it has failed."""
@@ -56,25 +56,25 @@ class Alpyne1(Session):
         """Whether the model decides before anything has happened, so that it gives no sign."""
 
     def reset(self, seed: int, configuration: Record) -> Outcome:
-        link = self._link
-        link.begin(self._deadline)
+        client = self._client
+        client.begin(self._deadline)
         sequence = (self._last_sequence() if self._sequence is None else self._sequence) + 1
         self._sequence, self._steps = None, 0
         settings = self._engine_settings | {"seed": seed}
-        link.ask("PUT", "/rl", {"configuration": configuration, "engine_settings": settings})
-        if not any(self._has_taken(sequence) for _ in link.polls()):
-            raise link.overdue("the model has not begun its reset")
+        client.ask("PUT", "/rl", {"configuration": configuration, "engine_settings": settings})
+        if not any(self._has_taken(sequence) for _ in client.polls()):
+            raise client.overdue("the model has not begun its reset")
         self._time, self._events = self._start_time, 0
         status, has_run = self._await_rest(lambda: True, 0 if self._starts_still else PATIENCE)
         self._starts_still = not has_run and self._starts_still is not False
         return self._outcome(status, sequence)
 
     def step(self, action: Record) -> Outcome:
-        self._link.begin(self._deadline)
+        self._client.begin(self._deadline)
         if self._sequence is None:
-            raise self._link.failure("the last call failed, so the model must be reset")
+            raise self._client.failure("the last call failed, so the model must be reset")
         sequence, self._sequence = self._sequence + 1, None
-        self._link.ask("PATCH", "/rl", {"action": action})
+        self._client.ask("PATCH", "/rl", {"action": action})
         self._steps += 1
         late = time.monotonic() + PATIENCE
         status, has_run = self._await_rest(
@@ -84,18 +84,18 @@ class Alpyne1(Session):
         return self._outcome(status, sequence)
 
     def read_outputs(self, names: Sequence[str]) -> Record:
-        reply = self._link.ask("GET", "/outputs?" + urlencode({"names": names}, doseq=True))
+        reply = self._client.ask("GET", "/outputs?" + urlencode({"names": names}, doseq=True))
         return {each["name"]: each["value"] for each in reply["model_datas"]}
 
     def close(self) -> None:
-        self._link.close()  # a server that we did not launch is left running
+        self._client.close()  # a server that we did not launch is left running
 
     def _last_sequence(self) -> int:
-        return int(self._link.ask("GET", "/status")["sequence_id"])
+        return int(self._client.ask("GET", "/status")["sequence_id"])
 
     def _has_taken(self, sequence: int) -> bool:
         """Whether the model's code for this request has run: the counter is locked until then."""
-        reply = self._link.send("GET", "/status")
+        reply = self._client.send("GET", "/status")
         if reply.status == 200:
             return bool(reply.data["sequence_id"] >= sequence)
         # Observation code can fail on a model that is half built. If it is whole, that is a fault.
@@ -103,10 +103,10 @@ class Alpyne1(Session):
 
     def _await_rest(self, is_taken: Callable[[], bool], patience: float) -> tuple[Record, bool]:
         """The status once the model is at rest again, and whether the engine was seen to run."""
-        link, has_run, idle_from = self._link, False, math.inf
-        for _ in link.polls():
+        client, has_run, idle_from = self._client, False, math.inf
+        for _ in client.polls():
             had_run, is_late = has_run, time.monotonic() >= idle_from
-            engine = link.ask("GET", "/engine")
+            engine = client.ask("GET", "/engine")
             has_run |= (
                 engine["state"] == "RUNNING"
                 or float(engine["time"]) != self._time
@@ -115,26 +115,26 @@ class Alpyne1(Session):
             # The message is the last thing that the model thread writes of an ending.
             if message := engine["message"]:
                 if message.startswith("MODEL_ERROR"):
-                    raise link.failure(f"the model failed: {message.strip(': ')}")
-                return link.ask("GET", "/status"), has_run
+                    raise client.failure(f"the model failed: {message.strip(': ')}")
+                return client.ask("GET", "/status"), has_run
             if _is_paused(engine) and (had_run or (is_late and not has_run)):
                 self._events = engine["engine_steps"]
-                return link.ask("GET", "/status"), has_run
+                return client.ask("GET", "/status"), has_run
             if _is_paused(engine) and has_run and not self._counts_events:
                 # To save a request, the status itself is the later reply. It counts no events.
-                reply = link.send("GET", "/status")
+                reply = client.send("GET", "/status")
                 if reply.status == 200 and _is_paused(reply.data):
                     self._events = math.inf
                     return reply.data, has_run
             if not has_run and idle_from == math.inf and is_taken():
                 idle_from = time.monotonic() + patience
-        raise link.overdue(f"the model is {engine['state']}, with no next decision")
+        raise client.overdue(f"the model is {engine['state']}, with no next decision")
 
     def _outcome(self, status: Record, sequence: int) -> Outcome:
         if status["sequence_id"] != sequence:
-            raise self._link.failure("another client is using this server")
+            raise self._client.failure("another client is using this server")
         if status["step_num"] != self._steps:
-            raise self._link.failure("the model did not apply the action")
+            raise self._client.failure("the model did not apply the action")
         self._sequence, self._time = sequence, float(status["time"])
         return Outcome(status["observation"], _ending(status, self._stop_time), self._time)
 

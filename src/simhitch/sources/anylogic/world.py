@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from simhitch.contract import AGENT, DECIDING, TRUNCATED, Column, Spec
+from simhitch.sources.anylogic.description import statistics
 from simhitch.sources.anylogic.session import Outcome, Session
-from simhitch.sources.anylogic.survey import statistics
 from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
-from simhitch.stepping.worlds import Record, Report, SingleAgentWorld
+from simhitch.stepping.worlds import Record, SingleAgentWorld, TimeStep
 
 
 class AnyLogicWorld(SingleAgentWorld):
@@ -36,12 +36,12 @@ class AnyLogicWorld(SingleAgentWorld):
         is_named = wanted.metrics or any(name in spec.metrics for name in wanted.read)
         self._reads_always = bool(is_named or wanted.terminates)
 
-    def reset(self, seed: int, start: Record) -> Report:
+    def reset(self, seed: int, start: Record) -> TimeStep:
         given = self._outline.written("start", self.spec.start, start)
         self._steps = 0
         return self._report(self._session.reset(seed, self._configuration | given))
 
-    def step(self, action: Record) -> Report:
+    def step(self, action: Record) -> TimeStep:
         if not self._has_task:
             self.mended(NO_REWARD)
         given = self._outline.written("action", self._role.action, action)
@@ -51,7 +51,7 @@ class AnyLogicWorld(SingleAgentWorld):
     def close(self) -> None:
         self._session.close()
 
-    def _report(self, outcome: Outcome) -> Report:
+    def _report(self, outcome: Outcome) -> TimeStep:
         observation = {
             name: self._read(name, field, outcome.observation.get(name))
             for name, field in self._role.columns.items()
@@ -60,7 +60,7 @@ class AnyLogicWorld(SingleAgentWorld):
         status = TRUNCATED if is_cut else outcome.status
         is_due = self._reads_always or status != DECIDING or self._steps == self._last_step
         metrics = self._metrics() if is_due else dict.fromkeys(self.spec.metrics, 0.0)
-        return Report(observation, 0.0, status, metrics=metrics, time=outcome.time)
+        return TimeStep(observation, 0.0, status, metrics=metrics, time=outcome.time)
 
     def _read(self, name: str, field: Column, value: Any) -> Any:
         """A value that does not fit is passed on as it is, for the boundary to name."""

@@ -17,7 +17,7 @@ from simhitch.modelling.values import at, constant
 from simhitch.sources.fmu.process import FmuProcess
 from simhitch.sources.fmu.settings import Settings
 from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
-from simhitch.stepping.worlds import Record, Report, SingleAgentWorld
+from simhitch.stepping.worlds import Record, SingleAgentWorld, TimeStep
 
 
 class FmuWorld(SingleAgentWorld):
@@ -38,7 +38,7 @@ class FmuWorld(SingleAgentWorld):
         self._steps: int | None = None
         self._process = self._start()
 
-    def reset(self, seed: int, start: Record) -> Report:
+    def reset(self, seed: int, start: Record) -> TimeStep:
         is_used = self._steps is not None
         if not self._process.is_open or (is_used and self._settings.restart == "process"):
             self._process.close()
@@ -52,7 +52,7 @@ class FmuWorld(SingleAgentWorld):
         self._steps = 0
         return self._report(self._process.call("reset", _flat(values)))
 
-    def step(self, action: Record) -> Report:
+    def step(self, action: Record) -> TimeStep:
         if not self._process.is_open or self._steps is None:
             raise SimulatorError("the last call failed, so the FMU must be reset")
         if not self._has_task:
@@ -68,7 +68,7 @@ class FmuWorld(SingleAgentWorld):
         read = list({**self._role.columns, **self.spec.metrics})
         return FmuProcess(self._path, read, self._settings)
 
-    def _report(self, reply: Record) -> Report:
+    def _report(self, reply: Record) -> TimeStep:
         values = reply["values"]
         observation = {
             name: numbered(name, field, values[name][0])
@@ -79,7 +79,7 @@ class FmuWorld(SingleAgentWorld):
         status = TRUNCATED if self._steps == self.spec.horizon else DECIDING
         metrics = {name: values[name][0] for name in self.spec.metrics}
         status = TERMINATED if reply["ended"] else status
-        return Report(observation, 0.0, status, metrics=metrics, time=reply["time"])
+        return TimeStep(observation, 0.0, status, metrics=metrics, time=reply["time"])
 
 
 def _flat(values: Record) -> dict[str, list[Any]]:

@@ -21,13 +21,13 @@ from simhitch.protocols.rpc import protocol
 from simhitch.protocols.rpc.tensors import SEED
 from simhitch.sources.rpc.specs import Layout
 from simhitch.sources.rpc.stream import Endpoint, Refused, Stream
-from simhitch.stepping.worlds import NOTHING, Record, Report, SingleAgentWorld
+from simhitch.stepping.worlds import NOTHING, Record, SingleAgentWorld, TimeStep
 
 SEEDINGS = ("reset", "create", "none")
 """Where a server takes the setting `seed`: in Reset, in CreateWorld, or nowhere."""
 
 _TRIALS = 4
-_FAREWELL = 2.0  # seconds for a server to destroy its world
+_CLOSING_DEADLINE = 2.0  # seconds for a server to destroy its world
 _STATUSES = {
     protocol.RUNNING: DECIDING,
     protocol.TERMINATED: TERMINATED,
@@ -72,7 +72,7 @@ class RemoteWorld(SingleAgentWorld):
             self.close()
             raise
 
-    def reset(self, seed: int, start: Record) -> Report:
+    def reset(self, seed: int, start: Record) -> TimeStep:
         if not self._stream.is_open:
             self._stream, self._name = Stream(self._remote.endpoint), None
         if self._name is None or self.seeding == "create":
@@ -84,12 +84,12 @@ class RemoteWorld(SingleAgentWorld):
         self._steps = 0
         return self._exchange({})
 
-    def step(self, action: Record) -> Report:
+    def step(self, action: Record) -> TimeStep:
         self._steps += 1
         return self._exchange(self.layout.write(action))
 
     def close(self) -> None:
-        self._stream.hurry(_FAREWELL)
+        self._stream.hurry(_CLOSING_DEADLINE)
         with suppress(SimulatorError):
             self._leave()
         self._stream.close()
@@ -120,7 +120,7 @@ class RemoteWorld(SingleAgentWorld):
             self._stream.send("leave_world")
             self._stream.send("destroy_world", world_name=name)
 
-    def _exchange(self, actions: Mapping[int, Any]) -> Report:
+    def _exchange(self, actions: Mapping[int, Any]) -> TimeStep:
         reply = self._stream.send(
             "step", actions=actions, requested_observations=self.layout.requested
         )

@@ -18,7 +18,7 @@ from simhitch.contract import (
 from simhitch.protocols.protobuf import MessageDecoder
 from simhitch.protocols.rpc import protocol
 from simhitch.protocols.rpc.tensors import ALLOWED, DISCOUNT, LARGEST, METRICS, REWARD, unpack
-from simhitch.stepping.worlds import Record, Report
+from simhitch.stepping.worlds import Record, TimeStep
 
 MOST_NUMBERS = 100_000_000
 # The protocol has no type for a choice. dm_env takes a single integer from 0 for one.
@@ -83,7 +83,7 @@ class Layout:
             for name, (uid, spec) in self._actions.items()
         }
 
-    def read(self, tensors: Any, status: int, steps: int) -> Report:
+    def read(self, tensors: Any, status: int, steps: int) -> TimeStep:
         values = {name: self._value(name, tensors) for name in self._wanted}
         observation: dict[str, Any] = {}
         for name in self._observed:
@@ -91,7 +91,7 @@ class Layout:
                 observation |= {f"{name}.{member}": each for member, each in values[name].items()}
             else:
                 observation[name] = values[name]
-        return Report(
+        return TimeStep(
             observation,
             np.sum(values[self.reward]) if self.reward else 0.0,
             status,

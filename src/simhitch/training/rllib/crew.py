@@ -40,7 +40,7 @@ def hired(job: Job, config: Any) -> Iterator[Crew]:
         config = config.copy().env_runners(env_runner_cls=LedgerRunner, num_env_runners=count)
         group = EnvRunnerGroup(config=config, local_env_runner=False)
         try:
-            yield Crew(cluster.parcel(job).open, partial(_fill, group, job))
+            yield Crew(cluster.payload(job).open, partial(_fill, group, job))
         finally:
             group.stop()
 

@@ -8,7 +8,7 @@ from functools import partial
 from simhitch.contract import SimulatorError, Spec
 from simhitch.execution.runtime import Runtime
 from simhitch.execution.workers.serving import Raised, serve
-from simhitch.execution.workers.shared import Mailbox, Watch
+from simhitch.execution.workers.shared import Heartbeat, SharedBuffer
 from simhitch.processes.children import Child, ChildDiedError, Timeout
 from simhitch.processes.memory import nameless_file
 from simhitch.sources.source import Source
@@ -32,7 +32,7 @@ class Failure(Exception):
         return error
 
 
-class Process:
+class Worker:
     def __init__(
         self,
         source: Source,
@@ -45,13 +45,13 @@ class Process:
         self._opening = runtime.timeout and SECONDS_TO_OPEN + runtime.timeout * len(worlds)
         self._is_hung = False
         with ExitStack() as held:
-            mail, clock = (held.enter_context(nameless_file()) for _ in range(2))
-            self._mailbox = Mailbox(mail.fileno())
-            self.watch = Watch(clock.fileno(), len(worlds), runtime.timeout)
-            held.callback(self._mailbox.close)
-            held.callback(self.watch.close)
+            messages, clock = (held.enter_context(nameless_file()) for _ in range(2))
+            self._buffer = SharedBuffer(messages.fileno())
+            self.heartbeat = Heartbeat(clock.fileno(), len(worlds), runtime.timeout)
+            held.callback(self._buffer.close)
+            held.callback(self.heartbeat.close)
             self._child = Child(
-                partial(serve, source, runtime, worlds), files=(mail, clock), cwd=folder
+                partial(serve, source, runtime, worlds), files=(messages, clock), cwd=folder
             )
             self._held = held.pop_all()
 
@@ -65,17 +65,17 @@ class Process:
 
     def ask(self, request: bytes, *, timed: bool = True) -> None:
         if timed:
-            self.watch.start()
+            self.heartbeat.start()
         else:
-            self.watch.pause()
-        self._child.send_bytes(pickle.dumps(self._mailbox.put(request)))
+            self.heartbeat.pause()
+        self._child.send_bytes(pickle.dumps(self._buffer.put(request)))
 
     def answer(self) -> bytes:
         """The answer to the last request. A bad option raises here as it would with no worker."""
         try:
-            return self._receive(lambda: self.watch.seconds_left)
+            return self._receive(lambda: self.heartbeat.seconds_left)
         except TimeoutError:
-            raise self._hang(f"a call {self.watch.too_late}") from None
+            raise self._hang(f"a call {self.heartbeat.too_late}") from None
 
     def hang_up(self) -> None:
         self._child.hang_up()
@@ -93,7 +93,7 @@ class Process:
         except ChildDiedError as death:
             raise Failure(f"its process {death}", self._child.stack()) from None
         if not isinstance(message, Raised):
-            return self._mailbox.get(message)
+            return self._buffer.get(message)
         error = message.error
         if isinstance(error, SimulatorError):
             cause = str(SimulatorError(error.cause, field=error.field))

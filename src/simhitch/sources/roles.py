@@ -14,7 +14,7 @@ Grouping: TypeAlias = str | Mapping[str, Sequence[AgentId] | str] | None
 """None for roles by name, "shared", "each", or for each role its agents' ids or patterns."""
 
 
-class Roster:
+class AgentRoles:
     """By default, agents share a role if their names differ only in a last number, as `boid_0`
     and `boid_1` do, and their spaces are the same.
 
@@ -36,7 +36,7 @@ class Roster:
         self._grouping = _checked(grouping, ids if complete else None)
         self._agents: dict[AgentId, Agent] = {}
         for each in dict.fromkeys(ids):
-            self._enrol(each, self._found_role(each))
+            self._add(each, self._found_role(each))
 
     def __contains__(self, agent_id: AgentId) -> bool:
         return agent_id in self._agents
@@ -60,10 +60,10 @@ class Roster:
         if agent_id not in self._agents:
             if self.complete:
                 raise SimulatorError(f"it reports an {unknown('agent', agent_id, self._agents)}")
-            self._enrol(agent_id, self._joined_role(agent_id))
+            self._add(agent_id, self._joined_role(agent_id))
         return self._agents[agent_id]
 
-    def _enrol(self, agent_id: AgentId, role: str) -> None:
+    def _add(self, agent_id: AgentId, role: str) -> None:
         members = self.members.setdefault(role, [])
         self._agents[agent_id] = role, len(members)
         members.append(agent_id)

@@ -14,7 +14,7 @@ from simhitch.sources.outside import Outline, Variable, Wanted
 from simhitch.stepping.worlds import Record
 
 
-def survey(name: str, session: Session, wanted: Wanted | None) -> Outline:
+def describe_model(name: str, session: Session, wanted: Wanted | None) -> Outline:
     """With nothing `wanted`, it finds out all that it can, and notes a trial that fails."""
     outline = Outline(
         name,

@@ -1,4 +1,4 @@
-"""The books of an episode in which agents decide one at a time, and rewards come late."""
+"""Keeps track of an episode in which agents decide one at a time, and rewards come late."""
 
 import numbers
 import reprlib
@@ -9,7 +9,7 @@ import numpy as np
 
 from simhitch.contract import AGENT, DECIDING, InputError, SimulatorError, unknown
 from simhitch.loading.user_code import check_count
-from simhitch.stepping.worlds import NOTHING, Agent, Moment, Record, Report
+from simhitch.stepping.worlds import NOTHING, Agent, JointStep, Record, TimeStep
 
 MOST_AGENTS = 1_000_000
 
@@ -26,7 +26,7 @@ def agent_names(option: str, given: Any) -> tuple[str, ...] | None:
     return names
 
 
-class Accounts:
+class AgentTracker:
     """Who is present, and what each has earned since it was last told.
 
     Declared agents are known by their names as text, so that 3 and "3" are one. Others are
@@ -38,7 +38,7 @@ class Accounts:
         self._numbers: dict[Hashable, int] = {}
         self._owed: dict[int, float] = {}
         self._gone: set[Hashable] = set()
-        self._reports: dict[Agent, Report] = {}
+        self._reports: dict[Agent, TimeStep] = {}
 
     @property
     def present(self) -> list[Hashable]:
@@ -68,19 +68,21 @@ class Accounts:
         elif reward:
             raise SimulatorError(f"agent {agent!r} is credited after it has left")
 
-    def tell(self, agent: Any, observation: Record, status: int, allowed: Record = NOTHING) -> None:
-        """Gives an agent its row of the next moment, with all that it is owed."""
+    def report(
+        self, agent: Any, observation: Record, status: int, allowed: Record = NOTHING
+    ) -> None:
+        """Gives an agent its row of the next joint step, with all that it is owed."""
         key = self.enter(agent)
         number = self._numbers[key]
-        self._reports[AGENT, number] = Report(observation, self._owed[number], status, allowed)
+        self._reports[AGENT, number] = TimeStep(observation, self._owed[number], status, allowed)
         self._owed[number] = 0.0
         if status != DECIDING:
             del self._numbers[key]
             self._gone.add(key)
 
-    def moment(self, metrics: Record, time: float) -> Moment:
+    def joint_step(self, metrics: Record, time: float) -> JointStep:
         reports, self._reports = self._reports, {}
-        return Moment(reports, metrics, time)
+        return JointStep(reports, metrics, time)
 
     def _key(self, agent: Any) -> Hashable:
         if isinstance(agent, np.ndarray | np.generic) and agent.size == 1:

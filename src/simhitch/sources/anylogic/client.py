@@ -33,7 +33,7 @@ class Reply(NamedTuple):
         return ": ".join(parts)
 
 
-class Link(AbstractContextManager["Link"]):
+class Client(AbstractContextManager["Client"]):
     """A way to a server. It owns `server`, if that was launched for it."""
 
     def __init__(self, url: str, seconds: float, server: Server | None = None) -> None:

@@ -14,7 +14,7 @@ MOST_BYTES = 64 * 2**20
 _FORGOTTEN = 2**62
 
 
-class Journal:
+class History:
     """The calls since the oldest running episode began, and each world's latest frame.
 
     Both are kept as bytes: those are compact, and safe from whoever holds the arrays.
@@ -64,11 +64,11 @@ class Journal:
 
     def is_latest(self, world: int, frame: Frame) -> bool:
         """Whether the frame tells of this world just what was last told of it."""
-        now, before = _told(frame, world), _told(pickle.loads(self._latest[world]), world)
+        now, before = _columns(frame, world), _columns(pickle.loads(self._latest[world]), world)
         return now.keys() == before.keys() and all(np.array_equal(now[k], before[k]) for k in now)
 
 
-def _told(frame: Frame, world: int) -> dict[tuple[str, object], Array]:
+def _columns(frame: Frame, world: int) -> dict[tuple[str, object], Array]:
     return {
         (role, name): column
         for role, rows in frame.rows.items()
