@@ -63,6 +63,11 @@ def save_policy(policy: Policy, path: PathLike) -> None:
         }
         if each.sample_time:
             roles[name]["sample_time"] = dataclasses.asdict(each.sample_time)
+        if each.seen:
+            roles[name]["seen"] = {
+                leaf: store(f"{name}/seen/{leaf}", np.array(ends, float))
+                for leaf, ends in each.seen.items()
+            }
         if memory := each.memory:
             roles[name]["memory"] = {
                 "observed": memory.observed,
@@ -130,4 +135,5 @@ def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -
         )
     sample_time = SampleTime(**given) if (given := description.get("sample_time")) else None
     role, clip = Role.from_json(description), description["clip"] or math.inf
-    return RolePolicy(role, scaling, clip, network, memory, sample_time)
+    seen = {leaf: tuple(tensors[name]) for leaf, name in description.get("seen", {}).items()}
+    return RolePolicy(role, scaling, clip, network, memory, sample_time, seen)

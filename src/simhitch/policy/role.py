@@ -14,7 +14,8 @@ from simhitch.policy.network import Network
 class RolePolicy:
     """The network puts out the `width` numbers that `ActionCodec.from_scores` reads.
 
-    Rate limits are kept only with a `memory`, which holds the last action.
+    Rate limits are kept only with a `memory`, which holds the last action. `seen` is the lowest and
+    highest value in training of each numeric leaf, in physical units and the leaf's shape.
     """
 
     def __init__(
@@ -25,11 +26,13 @@ class RolePolicy:
         network: Network,
         memory: Memory | None = None,
         sample_time: SampleTime | None = None,
+        seen: Mapping[str, tuple[Array, Array]] | None = None,
     ) -> None:
         self.role = role
         self.network = network
         self.memory = memory
         self.sample_time = sample_time
+        self.seen = seen or {}
         self.state_size = memory.size if memory else 0
         self.observation_codec = ObservationCodec(role.observation, scaling, clip)
         self.action_codec = ActionCodec(role.action)
