@@ -20,7 +20,7 @@ def test_an_option_is_swept_to_where_the_controller_stops_working(tmp_path):
         Pair, follow, "random", episodes=2, hold=40, sweep="gain=0.5:2.5:5", out=tmp_path
     )
     assert list(outcomes(comparison).values()) == [
-        "does not settle",
+        "misses its set point",
         "holds",
         "breaks ceiling",
         "breaks ceiling",
@@ -30,6 +30,24 @@ def test_an_option_is_swept_to_where_the_controller_stops_working(tmp_path):
     assert "'reward' is nan" in str(comparison)
     drawn = charts(tmp_path / "report.html")["Where each controller holds"]
     assert {"gain", "follow", "breaks ceiling"} <= drawn and "random" not in drawn
+
+
+def test_with_nothing_declared_the_return_tells_where_it_stops_working():
+    class Windy(simhitch.Model):
+        x, push = simhitch.observed(0, 1), simhitch.control(0, 1)
+        horizon, wind = 1, 0
+
+        def start(self, rng):
+            self.x = rng.random()
+
+        def advance(self, rng):
+            pass
+
+        def reward(self):
+            return -1 - 0.1 * self.x - self.wind**2
+
+    comparison = simhitch.compare(Windy, lambda _: 0, sweep={"wind": (0, 1, 3)})
+    assert list(outcomes(comparison).values()) == ["holds", "holds", "degrades"]
 
 
 def test_each_point_of_a_start_is_a_comparison_from_that_start():

@@ -95,13 +95,19 @@ def test_short_of_a_win_it_says_to_use_the_rival(policy, why):
     [
         ({"policy": OFTEN}, 5, (False, "pi")),
         ({"pi": OFTEN}, -5, (True, "policy")),
-        ({"pi": np.arange(50) < 3}, -5, (False, "policy")),
+        ({"pi": np.arange(50) < 7, "policy": np.arange(50) < 5}, -5, (False, "policy")),
+        ({"pi": np.arange(50) < 3}, -5, (False, "pi")),
         ({"pi": OFTEN, "policy": OFTEN}, 5, (True, None)),
     ],
 )
 def test_whoever_alone_breaks_a_limit_is_no_winner(crossed, gain, expected):
     verdict = judge(results(crossed, policy=LUCK + gain, pi=LUCK), "policy")
     assert (verdict.wins, verdict.use) == expected
+
+
+def test_a_crossing_that_luck_explains_is_a_doubt_and_not_a_defeat():
+    verdict = judge(results({"policy": np.arange(50) < 3}, policy=LUCK + 5, pi=LUCK), "policy")
+    assert verdict.wins and "But policy may break the limit spill" in verdict.lines[0]
 
 
 def test_the_best_rival_is_one_that_keeps_the_limits():

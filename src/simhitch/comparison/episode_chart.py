@@ -42,8 +42,9 @@ def episode_chart(
     spec: Spec, role: str, tables: Mapping[str, Values], colours: Mapping[str, str]
 ) -> bytes:
     """`tables` has one agent's rows under each controller."""
-    panels = _chosen(list(_panels(spec, role, list(tables.values()))))
     times = [table["time"] for table in tables.values()]
+    found = _panels(spec, role, list(tables.values()))
+    panels = _chosen([each for each in found if each.is_main or not _equal(each.values, times)])
     heights = [_TALL if each.is_main else 1.0 if each.is_input else _SHORT for each in panels]
 
     def draw(figure: Figure) -> None:
@@ -107,7 +108,7 @@ def _limits_on(spec: Spec, name: str, field: Column) -> dict[int, dict[float, st
 
 
 def _chosen(panels: Sequence[_Panel]) -> list[_Panel]:
-    """Loops and limits, other states, and inputs. A set point or a state is drawn only once."""
+    """Loops and limits, inputs, and other states. A set point or a state is drawn only once."""
     states: list[_Panel] = []
     for panel in sorted(panels, key=lambda each: (not each.setpoints, not each.limits)):
         if panel.is_input or sum(not each.is_main for each in states) == _MOST_PANELS:
@@ -117,8 +118,10 @@ def _chosen(panels: Sequence[_Panel]) -> list[_Panel]:
             same[0].limits = same[0].limits | panel.limits
         elif panel.is_main or not any(_equal(each.setpoints, panel.values) for each in states):
             states.append(panel)
-    inputs = [each for each in panels if each.is_input]
-    return states[: 2 * _MOST_PANELS] + inputs[:_MOST_PANELS]
+    inputs = [each for each in panels if each.is_input][:_MOST_PANELS]
+    states = states[: 2 * _MOST_PANELS]
+    above = sum(each.is_main for each in states) or len(states)
+    return states[:above] + inputs + states[above:]
 
 
 def _equal(these: Sequence[Array], those: Sequence[Array]) -> bool:
@@ -131,7 +134,7 @@ def _is_shared(series: Sequence[Array]) -> bool:
     return all(np.array_equal(each, longest[: len(each)]) for each in series)
 
 
-_READING: dict[str, Any] = {"marker": ".", "ls": "", "ms": 2.5, "mew": 0, "alpha": 0.45}
+_READING: dict[str, Any] = {"marker": ".", "ls": "", "ms": 3.5, "mew": 0, "alpha": 0.45}
 
 
 def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[str]) -> None:
@@ -140,8 +143,7 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
     held = panel.is_input or isinstance(panel.field, Choice)
     for at in [longest] if outside else reversed(range(len(times))):  # the first lies on top
         time, values, colour = times[at], panel.values[at], charts.INK if outside else colours[at]
-        if panel.is_input and len(values) > 1:
-            values = np.append(values[:-1], values[-2])  # the last action lasts to the end
+        values = _held_to_the_end(values) if panel.is_input else values
         style = "steps-post" if held or _is_stepwise(values) else "default"
         axes.plot(time, values, color=colour, lw=1.4, drawstyle=style, zorder=3)
         if panel.readings:
@@ -151,8 +153,10 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
         shared = _is_shared(panel.setpoints)
         for at in [longest] if shared else range(len(times)):
             line = charts.SETPOINT | ({} if shared else {"color": colours[at]})
-            style = "steps-post" if _is_stepwise(panel.setpoints[at]) else "default"
-            axes.plot(times[at], panel.setpoints[at], drawstyle=style, zorder=4, **line)
+            setpoint, style = panel.setpoints[at], "default"
+            if _is_stepwise(setpoint):
+                setpoint, style = _held_to_the_end(setpoint), "steps-post"
+            axes.plot(times[at], setpoint, drawstyle=style, zorder=4, **line)
     charts.near_bounds(axes, panel.bounds)
     for level, name in panel.limits.items():
         axes.axhline(level, **charts.LIMIT)
@@ -168,6 +172,11 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
         whole = not np.issubdtype(panel.field.dtype, np.floating)
         ticks = MaxNLocator(5 if panel.is_main else 3, steps=[1, 2, 5, 10], integer=whole)
         axes.yaxis.set_major_locator(ticks)
+
+
+def _held_to_the_end(values: Array) -> Array:
+    """What the final row asks for never takes effect."""
+    return np.append(values[:-1], values[-2]) if len(values) > 1 else values
 
 
 def _is_stepwise(values: Array) -> bool:

@@ -55,12 +55,21 @@ class Crossings:
     def kept(self) -> bool:
         return self.rate <= self.limit.chance
 
+    @property
+    def broken(self) -> bool:
+        """Whether it was crossed more often than luck explains, at the allowed chance."""
+        return self.interval[0] > self.limit.chance
+
+    @property
+    def verdict(self) -> str:
+        return "kept" if self.kept else "broken" if self.broken else "not clear"
+
     def to_json(self) -> dict[str, Any]:
         return {
             "rate": self.rate,
             "interval": self.interval,
             "chance": self.limit.chance,
-            "kept": self.kept,
+            "verdict": self.verdict,
             "worst_excess": self.worst,
         }
 
@@ -133,7 +142,7 @@ class Result:
 
     @property
     def broken_limits(self) -> list[str]:
-        return [name for name, each in self.limits.items() if not each.kept]
+        return [name for name, each in self.limits.items() if each.broken]
 
     @property
     def _cost_per_step(self) -> tuple[float, Interval]:

@@ -131,7 +131,7 @@ def _limit_cells(crossings: Crossings, unit: str) -> list[str]:
         f"{percent(crossings.rate)} [{low}, {high}]",
         percent(crossings.limit.chance),
         " ".join(filter(None, [number(abs(crossings.worst), 3), unit, side])),
-        "kept" if crossings.kept else "broken",
+        crossings.verdict,
     ]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.comparison.results import Result, without_random
+from simhitch.comparison.results import Result
 from simhitch.contract import Column, InputError
 from simhitch.loading.user_code import check_count
 
@@ -38,6 +38,8 @@ class Point:
     results: Sequence[Result]
     errors: Mapping[str, str]
     """By controller: what stopped its episodes here. They then all count as lost."""
+    floors: Mapping[str, float]
+    """By controller: the mean return under which it degrades."""
 
     def outcome(self, result: Result) -> str:
         """That it holds, or the gravest way in which it stops working."""
@@ -47,9 +49,15 @@ class Point:
             return "fails"
         if result.broken_limits:
             return f"breaks {', '.join(result.broken_limits)}"
-        if any(loop.unsettled > 0.5 for loop in result.loops.values()):
-            return "does not settle"
-        return HOLDS
+        if any(loop.missed > 0.5 for loop in result.loops.values()):
+            return "misses its set point"
+        return "degrades" if result.mean < self.floors[result.name] else HOLDS
+
+
+def floor_of(unswept: Result) -> float:
+    """Below its worst episode without the sweep, and below its mean by half of that mean's size."""
+    worst = unswept.over_finished(np.min, unswept.returns)
+    return min(worst, unswept.mean - abs(unswept.mean) / 2)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Sweep:
     @property
     def contenders(self) -> dict[str, list[tuple[Point, Result]]]:
         """Each one's result at each point."""
-        names = [each.name for each in without_random(self.points[0].results)]
+        names = [each.name for each in self.points[0].results]
         pairs = [(point, result) for point in self.points for result in point.results]
         return {name: [each for each in pairs if each[1].name == name] for name in names}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from simhitch.comparison.comparison import Comparison
 from simhitch.comparison.playing import Trial, result_of
-from simhitch.comparison.sweep import Axis, Point, Sweep, grid
+from simhitch.comparison.sweep import Axis, Point, Sweep, floor_of, grid
 from simhitch.comparison.trials import run_trials
 from simhitch.contract import Array, InputError, Real, Reference, Spec
 from simhitch.execution.resolve import open_simulator
@@ -57,6 +57,8 @@ def run_sweep(
 ) -> Sweep:
     """Every point gets the plan's seeds, so that only what is swept differs between them."""
     spec, trials = unswept.spec, []
+    floors = {each.name: floor_of(each) for each in unswept.contenders}
+    controllers = {name: controllers[name] for name in floors}
     swept = {each.name: Reference.parse(each.name, spec.start) for each in axes if each.field}
     base = {each.name: _base_start(each, plan, unswept) for each in swept.values()}
     for at in grid(axes):
@@ -71,7 +73,7 @@ def run_sweep(
         played = {name: next(outcomes) for name in controllers}
         results = [result_of(spec, name, [each]) for name, each in played.items()]
         errors = {name: each.error for name, each in played.items() if each.error}
-        points.append(Point(at, results, errors))
+        points.append(Point(at, results, errors, floors))
     return Sweep(axes, points)
 
 

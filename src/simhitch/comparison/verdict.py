@@ -13,6 +13,7 @@ from simhitch.contract import Array, InputError
 
 _WORST_SHARE = 0.1
 _FEWEST_WORST = 5  # episodes, for an interval
+_KEEPING = {"kept": "keeps", "not clear": "may break", "broken": "breaks"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Verdict:
 
 
 def judge(results: PairedResults, name: str) -> Verdict:
-    """Limits come first: whoever breaks one that the other keeps cannot win, whatever it earns."""
+    """Limits come first: whoever alone clearly breaks one cannot win, whatever it earns."""
     ours = results[name]
     others = without_random([each for each in results.controllers if each is not ours])
     if not others:
@@ -39,11 +40,11 @@ def judge(results: PairedResults, name: str) -> Verdict:
     if Difference.of(name, rival.name, 1.0 * ours.finished - rival.finished).verdict == "worse":
         wins, why = False, f"the simulator crashed or hung more often under {name}"
     elif broken := _only_broken_by(ours, rival):
-        wins, why = False, f"{name} breaks the limit {', '.join(broken)}, which {rival.name} keeps"
+        wins, why = False, f"{name} breaks the limit {', '.join(broken)}"
     elif broken := _only_broken_by(rival, ours):
         wins = difference.verdict == "better" or _clearly_safer(ours, rival)
-        why = f"{name} keeps the limit {', '.join(broken)}, which {rival.name} breaks"
-        why += "" if wins else ", though too few episodes show that this is not luck"
+        why = f"{rival.name} breaks the limit {', '.join(broken)}"
+        why += "" if wins else f", though too few episodes show that {name} is the safer"
     else:
         wins = all(results.difference(name, each.name).verdict == "better" for each in eligible)
         why = _on_returns(difference, wins)
@@ -54,7 +55,10 @@ def judge(results: PairedResults, name: str) -> Verdict:
         use, advice = None, f"Do not use {name}"
     else:
         use, advice = best.name, f"Use {name}" if best is ours else f"Use the rival, {rival.name}"
-    lines = [f"{advice}: {why}.", *_evidence(ours, rival, difference)]
+    conclusion = f"{advice}: {why}."
+    if use and (doubted := [each for each, kept in best.limits.items() if not kept.kept]):
+        conclusion += f" But {use} may break the limit {', '.join(doubted)}: run more episodes."
+    lines = [conclusion, *_evidence(ours, rival, difference)]
     lines += [
         f"{each.name} has a mean return of {number(each.mean)}, but is no winner: it breaks the"
         f" limit {', '.join(_only_broken_by(each, ours))}."
@@ -115,7 +119,7 @@ def _evidence(ours: Result, rival: Result, difference: Difference) -> Iterator[s
     for name, kept in ours.limits.items():
         allowed, doubt = kept.limit.chance, kept.interval[1]
         yield (
-            f"{ours.name} {'keeps' if kept.kept else 'breaks'} the limit {name}: crossed in"
+            f"{ours.name} {_KEEPING[kept.verdict]} the limit {name}: crossed in"
             f" {kept.count:,} of {kept.episodes:,} episodes, where {percent(allowed)} is allowed"
             + f" (its true rate may be up to {percent(doubt)})" * (kept.kept and doubt > allowed)
             + f"; by {rival.name} in {rival.limits[name].count:,}."
