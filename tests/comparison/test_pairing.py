@@ -9,7 +9,12 @@ import pytest
 
 import simhitch
 from simhitch.contract import AGENT, ENDED, TRUNCATED, Frame, Real, Rows, Simulator, Spec
+from simhitch.encoding.codec import declared_scaling
+from simhitch.policy import Network, Policy, RolePolicy
+from simhitch.policy.memory import Memory
+from simhitch.policy.network import Layer
 from simhitch.randomness import global_generators
+from tests.comparison.menagerie import Tank
 
 pytestmark = pytest.mark.filterwarnings("ignore::simhitch.MendWarning")
 RUNS_ON = np.random.default_rng(0)
@@ -68,6 +73,10 @@ def test_a_late_draw_from_a_global_generator_depends_on_the_episode_alone(luck, 
     late = twice(luck=luck, worlds=5)
     assert is_paired(late) and late.to_json() == early.to_json() and not late.notes
     assert random.random() == random.Random(1).random()
+
+
+def test_in_a_worker_too():
+    assert is_paired(twice(luck="python", length=160, episodes=32, worlds=32, workers=1))
 
 
 @pytest.mark.parametrize("draw", [np.random.random, random.random])
@@ -171,3 +180,32 @@ def test_a_controller_may_reuse_its_array_and_write_to_its_observation():
     comparison = simhitch.compare(Weather, untidy, tidy, episodes=12)
     np.testing.assert_equal(comparison["untidy"].traces, comparison["tidy"].traces)
     assert not comparison.notes
+
+
+def test_a_policys_memory_begins_afresh_in_each_episode_and_at_each_point_of_a_sweep():
+    with simhitch.make(Tank) as simulator:
+        role = simulator.spec.roles[AGENT]
+    memory = Memory(1, np.zeros(1, np.float32), (1.0, 8.0))
+    weights = np.linspace(-0.5, 0.3, memory.size, dtype=np.float32)[None]
+    network = Network([Layer(weights, np.zeros(1, np.float32))])
+    scaling = declared_scaling(role.observation)
+    policy = Policy({AGENT: RolePolicy(role, scaling, 10.0, network, memory)})
+
+    class Deployed:
+        def __init__(self):
+            policy.reset()
+
+        def __call__(self, observation):
+            return policy(observation)
+
+    options = {"episodes": 7, "sweep": {"level": (0.5, 1.5, 2)}}
+    batched = simhitch.compare(Tank, {"policy": policy}, worlds=3, **options)
+    alone = simhitch.compare(Tank, {"policy": Deployed}, worlds=1, **options)
+    assert not batched.notes and np.ptp(batched["policy"].returns)
+
+    def returns(comparison):
+        swept = [point.results[0].returns for point in comparison.sweep.points]
+        return [comparison["policy"].returns, *swept]
+
+    np.testing.assert_allclose(returns(batched), returns(alone), rtol=1e-4)
+    assert "a memory that episodes share" in str(simhitch.compare(Tank, policy.__call__))

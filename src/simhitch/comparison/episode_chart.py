@@ -18,6 +18,7 @@ from simhitch.contract import Array, Choice, Column, Reference, Spec, Values
 _MOST_PANELS = 8  # of each kind
 _TALL, _SHORT = 1.55, 0.8  # inches
 _MOST_READINGS = 600
+_MOST_CONSTANTS = 16
 
 
 @dataclass
@@ -37,6 +38,15 @@ class _Panel:
     def is_main(self) -> bool:
         return bool(self.setpoints or self.limits)
 
+    @property
+    def is_constant(self) -> bool:
+        return all((each == self.values[0][0]).all() for each in self.values)
+
+    def is_needless(self, times: Sequence[Array]) -> bool:
+        """A constant is given in words, and a clock is the axis."""
+        is_other = not (self.is_main or self.is_input)
+        return is_other and (self.is_constant or _equal(self.values, times))
+
 
 def episode_chart(
     spec: Spec, role: str, tables: Mapping[str, Values], colours: Mapping[str, str]
@@ -44,7 +54,7 @@ def episode_chart(
     """`tables` has one agent's rows under each controller."""
     times = [table["time"] for table in tables.values()]
     found = _panels(spec, role, list(tables.values()))
-    panels = _chosen([each for each in found if each.is_main or not _equal(each.values, times)])
+    panels = _chosen([each for each in found if not each.is_needless(times)])
     heights = [_TALL if each.is_main else 1.0 if each.is_input else _SHORT for each in panels]
 
     def draw(figure: Figure) -> None:
@@ -67,6 +77,15 @@ def episode_chart(
     return charts.figure_svg(draw, (charts.WIDE, charts.stacked_height(heights)))
 
 
+def constants(spec: Spec, role: str, tables: Mapping[str, Values]) -> list[str]:
+    """What stayed the same throughout, such as the uncertain parameters."""
+    panels = _panels(spec, role, list(tables.values()))
+    found = [each for each in panels if each.is_constant and not (each.is_main or each.is_input)]
+    return [
+        f"{each.title} = {number(float(each.values[0][0]))}" for each in found[:_MOST_CONSTANTS]
+    ]
+
+
 def _panels(spec: Spec, role: str, tables: Sequence[Values]) -> Iterator[_Panel]:
     declared = spec.roles[role]
 
@@ -75,8 +94,7 @@ def _panels(spec: Spec, role: str, tables: Sequence[Values]) -> Iterator[_Panel]
             return []
         return [each[column].reshape(len(each["time"]), -1)[:, place] for each in tables]
 
-    limited = {name for name in spec.uncertain if _limits_on(spec, name, spec.uncertain[name])}
-    hidden = {**spec.hidden, **{name: spec.uncertain[name] for name in limited}}
+    hidden = {**spec.uncertain, **spec.hidden}
     groups = {"observation": declared.columns, "hidden": hidden, "action": declared.action}
     for group, fields in groups.items():
         for name, field in fields.items():
@@ -170,7 +188,7 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
         axes.set_yticks(first + np.arange(len(names)), names)
     else:
         whole = not np.issubdtype(panel.field.dtype, np.floating)
-        ticks = MaxNLocator(5 if panel.is_main else 3, steps=[1, 2, 5, 10], integer=whole)
+        ticks = MaxNLocator(7 if panel.is_main else 3, steps=[1, 2, 5, 10], integer=whole)
         axes.yaxis.set_major_locator(ticks)
 
 

@@ -15,8 +15,6 @@ from simhitch.contract import Array, Values, join, take
 
 SETTLED = 0.05
 """A loop has settled once its error stays within this share of the step."""
-MISSED = 0.2
-"""A step is missed if its offset is more than this share of it, which noise does not explain."""
 SMALLEST_STEP = 0.1
 """As a share of the largest. Beside a smaller step, any disturbance is a huge overshoot."""
 _ROUNDING = 1e-6  # of single precision
@@ -54,19 +52,17 @@ class Loop:
     @property
     def unsettled(self) -> float:
         """The share of steps that never settled. Each counts with all the time that it had."""
-        return self._share_of_steps(self.holds["unsettled"])
+        unsettled = self.holds["unsettled"][self._steps]
+        return float(unsettled.mean()) if len(unsettled) else np.nan
 
     @property
-    def missed(self) -> float:
-        return self._share_of_steps(self.holds["offset"] > MISSED * self.holds["step"])
+    def median_step(self) -> float:
+        return Estimate.of(self.holds["step"][self._steps]).median
 
     def to_json(self) -> dict[str, Any]:
         figures = {name: figure_json(each) for name, each in self.figures.items()}
         figures["settling_time"]["unsettled"] = self.unsettled
         return figures
-
-    def _share_of_steps(self, which: Array) -> float:
-        return float(which[self._steps].mean()) if self._steps.any() else np.nan
 
     @property
     def _steps(self) -> Array:

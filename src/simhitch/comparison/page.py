@@ -9,11 +9,10 @@ import numpy as np
 
 from simhitch.comparison import charts, summary
 from simhitch.comparison.comparison import Comparison
-from simhitch.comparison.episode_chart import episode_chart
+from simhitch.comparison.episode_chart import constants, episode_chart
 from simhitch.comparison.section import Section
 from simhitch.comparison.sweep_chart import sweep_chart
 from simhitch.comparison.traces import Channel, channels
-from simhitch.comparison.trajectories import entries
 from simhitch.contract import Array, Choice, Real, Reference, Role, Values, take
 from simhitch.files.strict_json import plain
 from simhitch.terminal import Sheet
@@ -114,12 +113,7 @@ def _episodes(comparison: Comparison, colours: Mapping[str, str]) -> Iterator[Pa
         for role in spec.roles:
             tables = {name: _first_agent(each[role]) for name, each in rows.items() if role in each}
             if tables:
-                first = next(iter(tables.values()))
-                drawn = [
-                    f"{entry} = {summary.number(values[0])}"
-                    for name in spec.uncertain
-                    for entry, values in entries(name, first[f"hidden.{name}"])
-                ]
+                drawn = constants(spec, role, tables)
                 whose = [f"the first agent of {role}"] * (spec.agent_count != 1)
                 note = [*whose, f"returns: {returns}", *drawn, f"seed {comparison.seeds[number]}"]
                 yield Panel(

@@ -1,6 +1,7 @@
 """Finds out whether episodes repeat, by running a few again."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,7 +25,7 @@ _MOST_ROWS = 20_000
 _MOST_EPISODES = 8
 _SHARE = 0.1  # of the episodes
 _SIMULATOR_ROUNDING = 1e-6
-_CONTROLLER_ROUNDING = 1e-3  # a network's arithmetic depends on the size of the batch
+_CONTROLLER_ROUNDING = 1e-3  # of its largest action; a network's sums depend on the batch's size
 
 
 class FirstEpisodes(Wrapper):
@@ -66,7 +67,7 @@ class FirstEpisodes(Wrapper):
                 frame = self.inner.reset(self._worlds, self._seeds, self._start)
             if has_losses(frame.state):
                 break
-            if not _same(self._told(frame.rows), self._told(expected), _SIMULATOR_ROUNDING):
+            if not _same(self._told(frame.rows), self._told(expected)):
                 return False
         return True
 
@@ -74,6 +75,8 @@ class FirstEpisodes(Wrapper):
         """Whether the same rows get the same actions."""
         if self._rows:
             controller.begin(self._worlds, self._seeds)
+        gaps: dict[tuple[str, str], float] = defaultdict(float)
+        sizes = gaps.copy()
         for rows, actions in zip(self._rows, self._actions, strict=False):
             for role, expected in actions.items():
                 fields = self.spec.roles[role].action
@@ -82,9 +85,11 @@ class FirstEpisodes(Wrapper):
                     found = checked_actions(fields, answer, expected.world)
                 except SimulatorError:
                     return False
-                if not _same(found, expected.values, _CONTROLLER_ROUNDING):
-                    return False
-        return True
+                for name, each in expected.values.items():
+                    key, value = (role, name), each.astype(float)
+                    gaps[key] = max(gaps[key], np.abs(found[name] - value).max())
+                    sizes[key] = max(sizes[key], np.abs(value).max())
+        return all(gaps[key] <= _CONTROLLER_ROUNDING * sizes[key] for key in gaps)
 
     def _keep(self, frame: Frame) -> Frame:
         if has_losses(frame.state[self._running[frame.worlds]]):
@@ -111,11 +116,9 @@ class FirstEpisodes(Wrapper):
         return told
 
 
-def _same(found: Values, expected: Values, tolerance: float) -> bool:
+def _same(found: Values, expected: Values) -> bool:
     return found.keys() == expected.keys() and all(
-        np.array_equal(found[name], each)
-        or (
-            found[name].shape == each.shape and np.allclose(found[name], each, tolerance, tolerance)
-        )
+        found[name].shape == each.shape
+        and np.allclose(found[name], each, _SIMULATOR_ROUNDING, _SIMULATOR_ROUNDING)
         for name, each in expected.items()
     )

@@ -67,7 +67,8 @@ def compare(
     """
     named = _named(controllers, more)
     source, ours = split_keywords(source, options, keywords, sweep=sweep, episode=episode)
-    runtime = Runtime(worlds, workers, timeout, ray, None if out is None else Path(out) / "faults")
+    faults = None if out is None else Path(out) / "faults"
+    runtime = Runtime(worlds, workers, timeout, ray, faults, paired=True)
     axes = checked_axes(read_axes(ours["sweep"]), source, runtime) if ours["sweep"] else []
     wanted = [] if ours["episode"] is None else np.ravel(ours["episode"]).tolist()
     most = most_episodes(episodes, starts, DEFAULT_EPISODES)

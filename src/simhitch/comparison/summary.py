@@ -141,7 +141,7 @@ def loops_sheet(results: PairedResults) -> Sheet:
         unit, clock = getattr(field, "unit", ""), time_unit(spec)
         loops = {each.name: each.loops[entry] for each in shown if entry in each.loops}
         for figure, title, scale in (
-            ("iae", with_unit("IAE", unit and f"{unit} {clock}".strip()), 1),
+            ("iae", with_unit("IAE", unit and f"{unit} {clock or 'x time'}"), 1),
             ("overshoot", "overshoot (%)", 100),
             ("settling_time", with_unit("settling time", clock), 1),
             ("offset", with_unit("offset", unit), 1),
@@ -221,7 +221,8 @@ def sweep_in_words(sweep: Sweep) -> list[str]:
     for name, pairs in sweep.contenders.items():
         outcomes = [point.outcome(result) for point, result in pairs]
         if len(sweep.axes) > 1:
-            counts = [f"{why} at {outcomes.count(why)}" for why in dict.fromkeys(outcomes)]
+            commonest = sorted(dict.fromkeys(outcomes), key=outcomes.count, reverse=True)
+            counts = [f"{why} at {outcomes.count(why)}" for why in commonest]
             line = f"{name} {', '.join(counts)} of {len(outcomes)} points."
         else:
             (axis,) = sweep.axes

@@ -5,10 +5,11 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from simhitch.comparison.loops import Loop
 from simhitch.comparison.results import Result
 from simhitch.contract import Column, InputError
 from simhitch.loading.user_code import check_count
@@ -17,6 +18,8 @@ _POINTS = 9, 7  # on each axis, of a line and of a grid
 _MOST_POINTS = 101
 _WRITTEN = re.compile(r"([^=]+)=([^:]+):([^:]+)(?::([^:]+))?")
 HOLDS = "holds"
+_MISSED = 0.2  # of a step; well above the settling band, which noise alone often leaves
+_DEGRADED = 0.5  # of the mean return without the sweep
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,22 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Point:
-    at: Mapping[str, float]
-    results: Sequence[Result]
-    errors: Mapping[str, str]
-    """By controller: what stopped its episodes here. They then all count as lost."""
-    floors: Mapping[str, float]
-    """By controller: the mean return under which it degrades."""
+class Bar:
+    """What a controller must clear to hold. It is the same at every point."""
+
+    least_return: float
+    largest_offsets: Mapping[str, float]
+    """By loop. NaN if its set point never steps."""
+
+    @classmethod
+    def of(cls, unswept: Result, swept: Sequence[Result]) -> Self:
+        worst = unswept.over_finished(np.min, unswept.returns)
+        steps = {
+            name: Loop.join([each.loops[name] for each in swept if name in each.loops]).median_step
+            for name in {name for each in swept for name in each.loops}
+        }
+        least = min(worst, unswept.mean - _DEGRADED * abs(unswept.mean))
+        return cls(least, {name: _MISSED * each for name, each in steps.items()})
 
     def outcome(self, result: Result) -> str:
         """That it holds, or the gravest way in which it stops working."""
@@ -49,15 +61,22 @@ class Point:
             return "fails"
         if result.broken_limits:
             return f"breaks {', '.join(result.broken_limits)}"
-        if any(loop.missed > 0.5 for loop in result.loops.values()):
-            return "misses its set point"
-        return "degrades" if result.mean < self.floors[result.name] else HOLDS
+        for name, loop in result.loops.items():
+            if loop.figures["offset"].median > self.largest_offsets[name]:
+                return "misses its set point"
+        return "degrades" if result.mean < self.least_return else HOLDS
 
 
-def floor_of(unswept: Result) -> float:
-    """Below its worst episode without the sweep, and below its mean by half of that mean's size."""
-    worst = unswept.over_finished(np.min, unswept.returns)
-    return min(worst, unswept.mean - abs(unswept.mean) / 2)
+@dataclass(frozen=True)
+class Point:
+    at: Mapping[str, float]
+    results: Sequence[Result]
+    errors: Mapping[str, str]
+    """By controller: what stopped its episodes here. They then all count as lost."""
+    bars: Mapping[str, Bar]
+
+    def outcome(self, result: Result) -> str:
+        return self.bars[result.name].outcome(result)
 
 
 @dataclass(frozen=True)

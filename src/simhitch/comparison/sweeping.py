@@ -8,7 +8,7 @@ import numpy as np
 
 from simhitch.comparison.comparison import Comparison
 from simhitch.comparison.playing import Trial, result_of
-from simhitch.comparison.sweep import Axis, Point, Sweep, floor_of, grid
+from simhitch.comparison.sweep import Axis, Bar, Point, Sweep, grid
 from simhitch.comparison.trials import run_trials
 from simhitch.contract import Array, InputError, Real, Reference, Spec
 from simhitch.execution.resolve import open_simulator
@@ -57,8 +57,7 @@ def run_sweep(
 ) -> Sweep:
     """Every point gets the plan's seeds, so that only what is swept differs between them."""
     spec, trials = unswept.spec, []
-    floors = {each.name: floor_of(each) for each in unswept.contenders}
-    controllers = {name: controllers[name] for name in floors}
+    names = [each.name for each in unswept.contenders]
     swept = {each.name: Reference.parse(each.name, spec.start) for each in axes if each.field}
     base = {each.name: _base_start(each, plan, unswept) for each in swept.values()}
     for at in grid(axes):
@@ -67,13 +66,15 @@ def run_sweep(
             start[part.name][:, *part.index] = at[name]
         there = dataclasses.replace(plan, start={**plan.start, **start})
         options = {name: value for name, value in at.items() if name not in swept}
-        trials += [Trial(*each, there, sweep_options=options) for each in controllers.items()]
-    outcomes, points = iter(run_trials("Sweeping", source, runtime, trials)), []
-    for at in grid(axes):
-        played = {name: next(outcomes) for name in controllers}
-        results = [result_of(spec, name, [each]) for name, each in played.items()]
-        errors = {name: each.error for name, each in played.items() if each.error}
-        points.append(Point(at, results, errors, floors))
+        trials += [Trial(name, controllers[name], there, sweep_options=options) for name in names]
+    played = run_trials("Sweeping", source, runtime, trials)
+    results = [result_of(spec, t.name, [each]) for t, each in zip(trials, played, strict=True)]
+    count, points = len(names), []
+    bars = {name: Bar.of(unswept[name], results[at::count]) for at, name in enumerate(names)}
+    for place, at in enumerate(grid(axes)):
+        here = slice(place * count, (place + 1) * count)
+        errors = {n: each.error for n, each in zip(names, played[here], strict=True) if each.error}
+        points.append(Point(at, results[here], errors, bars))
     return Sweep(axes, points)
 
 

@@ -23,6 +23,8 @@ class Runtime:
     ray: str | None = None
     faults: PathLike | None = None
     """The folder in which a supervised simulator's faults are saved."""
+    paired: bool = False
+    """Whether workers keep the global generators `always_swapped`, as a comparison needs."""
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {"workers": check_count("workers", self.workers, 0, MOST_WORKERS)}

@@ -28,9 +28,9 @@ def numbered_from(first: int) -> Iterator[None]:
 
 
 @contextmanager
-def always_swapped(wanted: bool = True) -> Iterator[None]:
+def always_swapped() -> Iterator[None]:
     """Inside, even a late or rare draw depends on its episode alone, at a cost for each call."""
-    token = _always_swapped.set(wanted)
+    token = _always_swapped.set(True)
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ from simhitch.execution.workers.shared import Heartbeat, SharedBuffer
 from simhitch.execution.workers.wire import dumps
 from simhitch.loading.user_code import describe
 from simhitch.notes import redirect_notes
-from simhitch.randomness.global_generators import numbered_from
+from simhitch.randomness.global_generators import always_swapped, numbered_from
 from simhitch.sources.opening import open_source
 from simhitch.sources.source import Source
 from simhitch.stepping.boundary import Checked, Wrapper
@@ -65,6 +65,8 @@ def serve(
     _time_each_world(simulator, heartbeat)
     _excuse_compiling(heartbeat)
     answer = heartbeat.around(lambda call: call.apply(simulator), Heartbeat.WHOLE)
+    if runtime.paired:
+        answer = always_swapped()(answer)
     try:
         connection.send(buffer.put(dumps((simulator.spec, bool(simulator.baselines())))))
         while True:
