@@ -8,6 +8,7 @@ import simhitch
 from simhitch import InputError
 from simhitch.comparison import playing, trajectories
 from simhitch.comparison.loops import measure_loop
+from tests.comparison.menagerie import Tank, flood, hold
 from tests.comparison.plants import Pair, Spring, follow, overdo
 
 
@@ -109,3 +110,8 @@ def test_an_episode_as_a_data_frame():
     assert worst["follow"] == approx(comparison["follow"].returns.min())
     with pytest.raises(InputError, match="no episode 4; they run from 0 to 3"):
         comparison.episode(4)
+
+
+def test_it_says_when_episodes_that_ended_early_flatter_a_figure():
+    assert "ended early" in str(simhitch.compare(Tank, hold, flood, episodes=2))
+    assert "ended early" not in str(simhitch.compare(Tank, hold, episodes=2))

@@ -164,6 +164,8 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
         values = _held_to_the_end(values) if panel.is_input else values
         style = "steps-post" if held or _is_stepwise(values) else "default"
         axes.plot(time, values, color=colour, lw=1.4, drawstyle=style, zorder=3)
+        if panel.is_main and time[-1] < max(each[-1] for each in times):  # it ended early
+            axes.plot(time[-1], values[-1], "x", color=colour, mew=1.8, zorder=3)
         if panel.readings:
             some = slice(None, None, 1 + len(time) // _MOST_READINGS)
             axes.plot(time[some], panel.readings[at][some], color=colour, **_READING)

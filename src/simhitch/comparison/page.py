@@ -65,6 +65,7 @@ def report_page(
         differences=summary.differences_sheet(comparison),
         limits=summary.limits_sheet(comparison),
         loops=summary.loops_sheet(comparison),
+        loop_notes=summary.loop_notes(comparison),
         metrics=summary.metrics_sheet(comparison),
         troubles=_troubles(comparison),
         lost=sum(result.lost for result in comparison.controllers),

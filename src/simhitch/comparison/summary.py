@@ -16,6 +16,7 @@ from simhitch.terminal import Sheet, sheet_text
 _MEAN = f"mean [{CONFIDENCE:.0%}]"
 _TOO_FEW = "Where there are too few episodes to tell better from worse, run more with --episodes."
 _UNSETTLED = "A step that never settled counts with all the time that it had, and is marked by >."
+_ENDED_EARLY = "An episode that ended early counts only until then, which flatters IAE and travel."
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -251,6 +252,14 @@ def notes(results: PairedResults) -> list[str]:
     return [*results.notes, *[_TOO_FEW] * too_few]
 
 
+def loop_notes(results: PairedResults) -> list[str]:
+    measured = [each for each in results.contenders if each.loops]
+    unsettled = any(loop.unsettled > 0 for each in measured for loop in each.loops.values())
+    lengths = {length for each in measured for length in each.steps[each.finished]}
+    ended_early = len(lengths) > 1 and any(each.terminated.any() for each in measured)
+    return [_UNSETTLED] * unsettled + [_ENDED_EARLY] * ended_early
+
+
 def as_text(results: PairedResults, sweep: Sweep | None) -> str:
     sheets = {
         f"Returns on {results.spec.name}: {headline(results)}": returns_sheet(results),
@@ -261,8 +270,7 @@ def as_text(results: PairedResults, sweep: Sweep | None) -> str:
     }
     if sweep:
         sheets["Mean return over the sweep"] = sweep_sheet(sweep)
-    unsettled = any(loop.unsettled > 0 for r in results.contenders for loop in r.loops.values())
     parts = [f"{title}\n{sheet_text(each)}" for title, each in sheets.items() if each.rows]
-    remarks = [f"Note: {each}" for each in [*[_UNSETTLED] * unsettled, *notes(results)]]
+    remarks = [f"Note: {each}" for each in [*loop_notes(results), *notes(results)]]
     last = "\n".join([*(sweep_in_words(sweep) if sweep else ()), *remarks])
     return "\n\n".join(filter(None, [*parts, last]))
