@@ -21,6 +21,7 @@ from simhitch.contract import (
 from simhitch.encoding.packed import table_of
 
 _LARGEST = float(np.finfo(np.float32).max)  # anything larger is infinite to a learner
+_NUMBER = Real()
 
 
 def checked(name: str, field: Column, value: Any, worlds: Array) -> Array:
@@ -45,6 +46,18 @@ def checked(name: str, field: Column, value: Any, worlds: Array) -> Array:
     if isinstance(field, Choice) or (field.is_image and array.dtype != np.uint8):
         _require_within(name, field, array, worlds)
     return array.astype(field.dtype, copy=False)
+
+
+def checked_reward(value: Any, worlds: Array) -> Array:
+    try:
+        return checked("reward", _NUMBER, value, worlds)
+    except SimulatorError as error:
+        if error.cause.startswith("has shape"):
+            error.cause += (
+                "; a task file can weigh a reward of several parts, as in reward = [1, 0.5]"
+                " (`simhitch init` drafts one)"
+            )
+        raise
 
 
 def checked_all(

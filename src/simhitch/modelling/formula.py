@@ -137,6 +137,8 @@ class Formula:
     def _call(self, arguments: Record, world: int | None) -> Any:
         try:
             return self._function(**arguments)
+        except SimulatorError:
+            raise
         except Exception as error:
             raise SimulatorError(f"{self.text} raised {describe(error)}", world=world) from error
 

@@ -58,17 +58,16 @@ class Problem:
 
     def posed_on(self, plant: Simulator) -> Simulator:
         """The plant itself, if nothing is declared that it does not do already."""
-        is_plain = self == Problem(self.observation, measures=self.measures) and all(
-            not role.rate_limited and role.observation == self.observation
-            for role in plant.spec.roles.values()
+        is_plain = self == Problem(self.observation, measures=self.measures) and not any(
+            role.rate_limited for role in plant.spec.roles.values()
         )
         return plant if is_plain else ControlProblem(plant, self)
 
     def spec(self, plant: Spec) -> Spec:
         if plant.agent_count != 1:
             raise InputError(
-                f"{plant.name} has several agents; a sample time, sensors, signals, hidden fields"
-                " and limits need a source with one"
+                f"{plant.name} has several agents; sensors, signals, hidden fields, limits and the"
+                " tracking reward need a source with one"
             )
         ((name, own),) = plant.roles.items()
         role = Role(
@@ -205,18 +204,20 @@ class ControlProblem(Wrapper):
 
     def _rows(self, rows: Rows, tracking: TrackingReward | None) -> Rows:
         worlds, step = rows.world, self._steps[rows.world]
-        true = {
+        given = {
             name: checked(name, each, rows.observation[name], worlds)
             for name, each in self._plant_role.columns.items()
         } | {name: self._inputs.get(name, worlds) for name in self._signals}
-        observation = {name: true[name] for name in self._role.columns}
+        # The plant may have sensors of its own.
+        true = {name: rows.hints.get(TRUE + name, each) for name, each in given.items()}
+        observation = {name: given[name] for name in self._role.columns}
         hints = {**rows.hints, **self._uncertain.take(worlds)}
         hints |= {name: true[name] for name in self._problem.hidden}
         for name in self._reported:
             hints.setdefault(APPLIED + name, self._inputs.get(name, worlds))
         for name, read in self._sensors.items():
-            hints.setdefault(TRUE + name, true[name])
-            observation[name] = read(true[name], worlds, self._keys[name][worlds], step)
+            hints[TRUE + name] = true[name]
+            observation[name] = read(given[name], worlds, self._keys[name][worlds], step)
         reward = rows.reward
         if tracking:
             left = np.maximum((self.spec.horizon or 0) - step, 0)

@@ -23,10 +23,8 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.encoding.checks import checked, checked_actions, checked_all
+from simhitch.encoding.checks import checked, checked_actions, checked_all, checked_reward
 from simhitch.stepping.waiting import Waiting, WaitingAlone, among, whole_numbers, world_numbers
-
-_NUMBER = Real()
 
 
 class Wrapper(Simulator):
@@ -153,7 +151,7 @@ def _checked_rows(role: Role, rows: Rows) -> Rows:
         rows.world,
         rows.agent,
         rows.status,
-        checked("reward", _NUMBER, rows.reward, rows.world),
+        checked_reward(rows.reward, rows.world),
         checked_all(role.columns, rows.observation, rows.world, "observation"),
         {name: _checked_mask(role, name, rows) for name in rows.allowed},
         rows.hints,

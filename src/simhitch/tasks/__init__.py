@@ -2,6 +2,6 @@
 
 from simhitch.modelling.formula import Step
 from simhitch.tasks.file import Task, read_task
-from simhitch.tasks.simulator import open_task
+from simhitch.tasks.opening import open_task
 
 __all__ = ["Step", "Task", "open_task", "read_task"]

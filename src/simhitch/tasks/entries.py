@@ -3,33 +3,78 @@
 import dataclasses
 import math
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from simhitch.contract import InputError, unknown
+from simhitch.contract import Column, InputError, Real, unknown
 from simhitch.loading.user_code import check_count
-from simhitch.sources.outside import Entry, at
+from simhitch.modelling.sensors import Sensor
+from simhitch.modelling.signals import Signal
+from simhitch.modelling.values import at
+from simhitch.sources.outside import Entry
 
 MOST_ELEMENTS = 1_000_000
-
-_KEYS = [field.name for field in dataclasses.fields(Entry)]
-_PER_ELEMENT = ("low", "high", "typical", "scale", "setpoint")
-_ONLY_IN = {"fill": ("observation",), "value": ("action", "start")}
+TABLES = ("observation", "state", "action", "start", "uncertain")
 
 
-def read_entries(table: str, written: Any) -> dict[str, Entry]:
-    """The entries of `[observation]`, `[action]` or `[start]`, in the order written."""
+@dataclass(frozen=True)
+class Line(Entry):
+    """An entry, with its part in the control problem."""
+
+    of: str | None = None
+    """The source's own name for it, or for the array of which it is a part."""
+    rate: Any = None
+    noise: Any = 0.0
+    delay: float = 0.0
+    signal: Signal | None = None
+    place: str = dataclasses.field(default="", compare=False)
+    """Where it is written, for messages."""
+
+    @property
+    def sensor(self) -> Sensor:
+        return Sensor(self.noise, self.delay)
+
+    def refine(self, field: Column | None = None) -> Column:
+        refined = super().refine(field)
+        rate = getattr(field, "rate", None) if self.rate is None else self.rate
+        if rate is None:
+            return refined
+        if isinstance(refined, Real):
+            return dataclasses.replace(refined, rate=rate)
+        raise InputError("only real numbers can have a rate limit")
+
+
+_KEYS = [field.name for field in dataclasses.fields(Line) if field.compare]
+_PER_ELEMENT = ("low", "high", "typical", "scale", "setpoint", "rate", "noise")
+_READ = ("observation", "state")
+_ONLY_IN = {
+    "fill": _READ,
+    "value": ("action", "start"),
+    "rate": ("action",),
+    "noise": ("observation",),
+    "delay": ("observation",),
+    "signal": (*_READ, "action"),
+}
+
+
+def read_lines(table: str, written: Any, read_signal: Callable[[Any], Signal]) -> dict[str, Line]:
+    """The lines of one of the `TABLES`, in the order written."""
     if table != "start" and is_names(written):
-        return dict.fromkeys(written, Entry())
+        written = {name: {} for name in written}
     if not isinstance(written, dict):
         raise InputError(f"{table} must be a table, written [{table}] with a line for each field")
-    entries = {}
+    lines = {}
     for name, each in _by_name(table, written):
-        with at(f"[{table}] {name}"):
-            entries[name] = _entry(table, each if isinstance(each, dict) else {"value": each})
-    return entries
+        with at(place := f"[{table}] {name}"):
+            given = _checked(table, each if isinstance(each, dict) else {"value": each})
+            if "signal" in given:
+                given["signal"] = read_signal(given["signal"])
+            lines[name] = Line(**given, place=place)
+            lines[name].refine()  # which checks the bounds against each other
+    return lines
 
 
 def is_names(value: Any) -> bool:
@@ -47,36 +92,48 @@ def _by_name(table: str, written: Mapping[str, Any], path: str = "") -> Iterator
 
 def _is_group(table: str, written: Mapping[str, Any]) -> bool:
     plain = {key for key, each in written.items() if not isinstance(each, dict)}
-    if table == "observation":
-        return not plain
-    return "value" not in written and plain.isdisjoint(_KEYS)
+    if table in _READ:
+        return not plain and written.keys() != {"signal"}
+    if table == "action" and written.keys() == {"signal"}:
+        return not isinstance(written["signal"], str | dict)
+    # A model's parameter may well be called `pipe.delay`.
+    keys = [key for key in _KEYS if table in _ONLY_IN.get(key, (table,))]
+    return "value" not in written and plain.isdisjoint(keys)
 
 
-def _entry(table: str, written: dict[str, Any]) -> Entry:
+def _checked(table: str, written: dict[str, Any]) -> dict[str, Any]:
     for key, value in written.items():
         if key not in _KEYS:
             raise unknown("key", key, _KEYS)
-        if key == "value" and table == "observation":
+        if key == "value" and table not in _ONLY_IN[key]:
             raise InputError("describe it in braces, as in { low = 0, high = 10 }, or as {}")
         if table not in _ONLY_IN.get(key, (table,)):
             raise InputError(f"{key} has no meaning in [{table}]")
         _check_type(key, value)
     if "choices" in written and (others := written.keys() & {*_PER_ELEMENT, "unit", "integer"}):
         raise InputError(f"a field with choices has no {min(others)}")
+    if "signal" in written and (others := written.keys() & {"value", "rate", "fill"}):
+        raise InputError(f"a field that follows a signal has no {min(others)}")
     if "first" in written and "choices" not in written:
         raise InputError("first numbers the choices, but there are none")
+    if isinstance(written.get("setpoint"), str) and table != "observation":
+        raise InputError("only a field in [observation] can have a set point")
     if isinstance(choices := written.get("choices"), list):
         written = written | {"choices": tuple(choices)}
-    given: dict[str, Any] = {**written, "shape": _shape(written)}
-    entry = Entry(**given)
-    entry.refine()  # which checks the bounds against each other
-    return entry
+    return written | {"shape": _shape(written)}
 
 
 def _check_type(key: str, value: Any) -> None:
+    fits: Any
     match key:
         case "unit":
             due, fits = "text", isinstance(value, str)
+        case "of":
+            due, fits = 'a name in quotes, as in "observation[0]"', isinstance(value, str) and value
+        case "setpoint":
+            due, fits = "numbers, or a field's name", isinstance(value, str) or _is_numbers(value)
+        case "delay":
+            due, fits = "a number, in the sample time's unit", type(value) in (int, float)
         case "integer":
             due, fits = "true or false", isinstance(value, bool)
         case "first":
@@ -87,7 +144,7 @@ def _check_type(key: str, value: Any) -> None:
             fits = type(count) is int and 1 <= count <= MOST_ELEMENTS
         case "fill":
             due, fits = "a finite number", type(value) in (int, float) and math.isfinite(value)
-        case "shape" | "value":
+        case "shape" | "value" | "signal":
             return
         case _:
             due, fits = "a number, or a list of numbers", _is_numbers(value)

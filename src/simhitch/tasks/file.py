@@ -1,40 +1,43 @@
 """Reads a task file."""
 
+import functools
 import os
 import re
 import reprlib
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from simhitch.contract import Array, InputError, Role, SimulatorError, unknown
+from simhitch.contract import Array, InputError, Limit, Role, SampleTime, SimulatorError, unknown
 from simhitch.files.atomic import PathLike, check_version
-from simhitch.loading.user_code import check_count, split_name
+from simhitch.loading.user_code import check_count, load_object, split_name
 from simhitch.modelling.formula import Formula, Step
+from simhitch.modelling.signals import Signal
+from simhitch.modelling.values import at
 from simhitch.sims import BUILT_INS
-from simhitch.sources.outside import Entry, at
 from simhitch.stepping.worlds import Record
-from simhitch.tasks.entries import is_names, read_entries
+from simhitch.tasks.entries import TABLES, Line, is_names, read_lines
+from simhitch.tasks.terms import read_limits, read_sample_time, read_signal, weighted_sum
 
 VERSION = 1
 TODO = "TODO"
 """Marks what the user must fill in."""
 
 _LARGEST_FILE = 10_000_000
-_TABLES = ("observation", "action", "start")
-_TYPES: dict[str, tuple[type, str]] = {
+_TYPES: dict[str, tuple[Any, str]] = {
     "source": (str, "text in quotes"),
-    "reward": (str, "text in quotes"),
+    "reward": (str | list, "text in quotes, or a list of weights"),
     "terminated": (str, "text in quotes"),
     "vectorized": (bool, "true or false"),
     "options": (dict, "a table, written [options]"),
+    "limits": (dict, "a table, written [limits]"),
     "training": (dict, "a table, written [training]"),
 }
-_KEYS = ("version", "horizon", "metrics", *_TYPES, *_TABLES)
+_KEYS = ("version", "horizon", "sample_time", "metrics", *_TYPES, *TABLES)
 _BACKSLASHES = "write a path with / in place of \\"
 
 
@@ -45,9 +48,13 @@ class Task:
     path: Path
     source: str | None
     options: Record
-    observation: Mapping[str, Entry]
-    action: Mapping[str, Entry]
-    start: Mapping[str, Entry]
+    observation: Mapping[str, Line]
+    state: Mapping[str, Line]
+    action: Mapping[str, Line]
+    start: Mapping[str, Line]
+    uncertain: Mapping[str, Line]
+    limits: Mapping[str, Limit]
+    sample_time: SampleTime | None
     metrics: tuple[str, ...] | None
     reward: Formula | None
     terminated: Formula | None
@@ -56,12 +63,26 @@ class Task:
     files: tuple[Path, ...]
     """This file, and each local file or folder that it refers to."""
 
+    @property
+    def formulas(self) -> list[Formula]:
+        return [each for each in (self.reward, self.terminated) if each]
+
+    @property
+    def names_read(self) -> list[str]:
+        """The names that the formulas may mean as fields."""
+        return [name for each in self.formulas for name in each.names]
+
+    @property
+    def signals(self) -> dict[str, Line]:
+        tables = self.observation, self.state, self.action
+        return {name: line for table in tables for name, line in table.items() if line.signal}
+
     def role(self) -> Role:
         """The fields as the file alone declares them, for when no source is opened."""
         with at(self.path):
             return Role(
-                {name: entry.refine() for name, entry in self.observation.items()},
-                {name: each.refine() for name, each in self.action.items() if each.value is None},
+                {name: line.refine() for name, line in self.observation.items()},
+                {n: e.refine() for n, e in self.action.items() if e.value is None and not e.signal},
             )
 
     def rewards(self, step: Step) -> Array:
@@ -102,11 +123,15 @@ def _read(path: Path, within: tuple[Path, ...]) -> Task:
         if source and source.lower().endswith(".toml"):
             places.files += _read(Path(source), (*within, path.resolve())).files
         vectorized = data.get("vectorized", False)
+        tables = {name: read_lines(name, data.get(name, {}), places.signal) for name in TABLES}
+        _check_overlaps(tables)
         return Task(
             path,
             source,
             {name: places.option(value) for name, value in data.get("options", {}).items()},
-            **{table: read_entries(table, data.get(table, {})) for table in _TABLES},
+            **tables,
+            limits=read_limits(data.get("limits", {})),
+            sample_time=read_sample_time(data["sample_time"]) if "sample_time" in data else None,
             metrics=tuple(data["metrics"]) if "metrics" in data else None,
             reward=places.formula("reward", data.get("reward"), vectorized),
             terminated=places.formula("terminated", data.get("terminated"), vectorized),
@@ -148,6 +173,15 @@ def _check(data: Record) -> None:
         raise InputError('metrics must be a list of names, as in ["sold"]')
 
 
+def _check_overlaps(tables: Mapping[str, Mapping[str, Line]]) -> None:
+    for one, other in (("observation", "state"), ("start", "uncertain")):
+        for name in tables[one].keys() & tables[other].keys():
+            raise InputError(f"{name!r} is in both [{one}] and [{other}]; keep one")
+    for name, line in {**tables["observation"], **tables["state"]}.items():
+        if line.signal and name in tables["action"]:
+            raise InputError(f"{line.place} follows a signal, so it cannot be in [action] too")
+
+
 def todos(value: Any, path: str = "") -> Iterator[str]:
     """The keys that still hold the mark."""
     if isinstance(value, dict):
@@ -179,12 +213,17 @@ class _Places:
             raise unknown("file", str(path), map(str, path.parent.glob(f"*{path.suffix}")))
         return name
 
-    def formula(self, key: str, text: str | None, vectorized: bool) -> Formula | None:
+    def formula(self, key: str, text: str | list[Any] | None, vectorized: bool) -> Formula | None:
         if text is None:
             return None
+        if isinstance(text, list):
+            return Formula(key, weighted_sum(text), vectorized=True)
         text = text.strip().replace("\\", "/")
         self._code(text)
         return Formula(key, text, self._folder, vectorized)
+
+    def signal(self, written: Any) -> Signal:
+        return read_signal(written, self._table, self._function)
 
     def option(self, value: Any) -> Any:
         """Text is a path if it begins with ./ or ../, or has a dot or a slash and names a file."""
@@ -196,6 +235,14 @@ class _Places:
         elif not value.startswith(("./", "../")):
             return self._code(value) or value
         return str(path)
+
+    def _table(self, name: str) -> Path:
+        self.files.append(self._path(name))
+        return self.files[-1]
+
+    def _function(self, name: str) -> Callable[[float], Any]:
+        load = functools.cache(functools.partial(load_object, self._code(name) or name))
+        return lambda time: load()(time)
 
     def _code(self, name: str) -> str | None:
         """`file.py:name` or `module:name` as an absolute name, if that is a local file."""

@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,74 +26,17 @@ from simhitch.contract import (
     Values,
 )
 from simhitch.contract.errors import say_mended
-from simhitch.encoding.checks import checked, checked_actions
-from simhitch.loading.user_code import check_count
+from simhitch.encoding.checks import checked, checked_actions, checked_reward
 from simhitch.modelling.formula import Formula, Step
-from simhitch.sources.opening import open_source
-from simhitch.sources.outside import Entry, Wanted, at, constant
-from simhitch.sources.registry import feature
-from simhitch.sources.source import Source
+from simhitch.modelling.values import at, constant
 from simhitch.stepping.boundary import Wrapper
 from simhitch.stepping.ledger import Ledger, Transitions
-from simhitch.tasks.file import Task, read_task
+from simhitch.tasks.entries import Line
+from simhitch.tasks.file import Task
 from simhitch.tasks.fitting import fitted_spec
 from simhitch.tasks.starts import Starts
 
-_PLAIN = Entry()
-_NUMBER = Real()
-
-
-def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
-    """`horizon` replaces the task's own. Other options go to its source, over its [options]."""
-    task = read_task(path)
-    with at(path), ExitStack() as opened:
-        if "horizon" in options:
-            task = dataclasses.replace(task, horizon=check_count("horizon", options.pop("horizon")))
-        if task.source is None:
-            raise InputError('it names nothing to run; add a line such as source = "model.fmu"')
-        options = {**Source.of(task.source, None, task.options).options, **options}
-        is_outside = is_outside_model(task.source)
-        if is_outside:
-            options["wanted"] = _wanted(task)
-        source = opened.enter_context(open_source(Source(task.source, options), worlds))
-        if is_outside:
-            task = _without_constants(task)
-        if task.horizon and not source.spec.simultaneous:
-            # Only the source can give a last row to the agents whose turn it is not.
-            source.close()
-            options["horizon"], task = task.horizon, dataclasses.replace(task, horizon=None)
-            source = opened.enter_context(open_source(Source(task.source, options), worlds))
-        simulator = Tasked(source, task)
-        opened.pop_all()
-    return simulator
-
-
-def is_outside_model(source: str) -> bool:
-    """Whether a source needs a task to complete it: an AnyLogic model or an FMU."""
-    return feature(source, "outline") is not None
-
-
-def _wanted(task: Task) -> Wanted:
-    if task.reward is None:
-        raise InputError(
-            'this model has no reward of its own; above the first [table], add reward = "FIELD"'
-            ' or reward = "reward.py:reward"'
-        )
-    tables = task.observation, task.action, task.start, task.metrics
-    return Wanted(*tables, _names_read(task), task.horizon, terminates=task.terminated is not None)
-
-
-def _names_read(task: Task) -> list[str]:
-    return [name for each in (task.reward, task.terminated) if each for name in each.names]
-
-
-def _without_constants(task: Task) -> Task:
-    """An outside model holds those itself, since they need not be numbers."""
-    return dataclasses.replace(
-        task,
-        action={name: entry for name, entry in task.action.items() if entry.value is None},
-        start={name: entry for name, entry in task.start.items() if entry.value is None},
-    )
+_PLAIN = Line()
 
 
 class Tasked(Wrapper):
@@ -104,11 +47,11 @@ class Tasked(Wrapper):
         self._starts = Starts(task.start, self.spec.start)
         self._held = {role: self._held_actions(role) for role in self.spec.roles}
         self._steps = np.zeros(self.worlds, np.int64)
-        self._formulas = [each for each in (task.reward, task.terminated) if each]
+        self._formulas = task.formulas
         # What each agent last saw and did, until its next row.
         self._seen, self._done = Ledger(self.worlds), Ledger(self.worlds)
         # A source need not keep a metric up to date unless it is asked for by name.
-        named = [*(task.metrics or ()), *_names_read(task)]
+        named = [*(task.metrics or ()), *task.names_read]
         self._readable = [name for name in inner.spec.metrics if name in named]
         for formula in self._formulas:
             self._check_names(formula)
@@ -150,8 +93,8 @@ class Tasked(Wrapper):
         held = {}
         for name, field in self.inner.spec.roles[role].action.items():
             if name not in self.spec.roles[role].action:
-                with at(f"[action] {name}"):
-                    entry = self._task.action[name]
+                entry = self._task.action[name]
+                with at(entry.place):
                     held[name] = constant(entry.refine(field), entry.value)
         return held
 
@@ -173,7 +116,9 @@ class Tasked(Wrapper):
 
     def _present(self, frame: Frame) -> Frame:
         rows = {role: self._read(role, each) for role, each in frame.rows.items() if len(each)}
-        frame = dataclasses.replace(frame, rows=rows)
+        is_retimed = self.spec.sample_time != self.inner.spec.sample_time
+        time = self._steps[frame.worlds] * self.spec.dt if is_retimed else frame.time
+        frame = dataclasses.replace(frame, rows=rows, time=time)
         # For each world, the status that the task gives to agents that would go on.
         ending = np.full(self.worlds, DECIDING, np.int8)
         if self._task.horizon:
@@ -204,27 +149,34 @@ class Tasked(Wrapper):
             for name, mask in rows.allowed.items()
             if name not in self._held[role]
         }
-        reward = checked("reward", _NUMBER, rows.reward, rows.world)
+        reward = (_objectives if self._task.reward else checked_reward)(rows.reward, rows.world)
         return dataclasses.replace(rows, reward=reward, observation=observation, allowed=allowed)
 
     def _judge(self, frame: Frame, ending: Array) -> dict[str, Array]:
         """The task's rewards, by role. It marks the worlds that the task terminates."""
-        task, seen, done = self._task, self._seen.enter(frame), self._done.enter(frame)
-        rewards = {role: np.zeros(len(rows)) for role, rows in frame.rows.items() if task.reward}
+        task = self._task
+        rewards = {role: np.zeros(len(rows)) for role, rows in frame.rows.items()}
+        # A ledger cannot add up rewards that are vectors.
+        blank = {
+            role: dataclasses.replace(frame.rows[role], reward=rewards[role]) for role in rewards
+        }
+        unpaid = dataclasses.replace(frame, rows=blank)
+        seen, done = self._seen.enter(unpaid), self._done.enter(unpaid)
         for role, answered in done.items():
-            outcome, step = answered.outcome, self._step(frame, answered, seen[role])
+            outcome = answered.outcome
+            places = np.searchsorted(frame.rows[role].key, outcome.key)
+            step = self._step(frame, answered, seen[role], frame.rows[role].reward[places])
             if task.reward:
-                places = np.searchsorted(frame.rows[role].key, outcome.key)
                 rewards[role][places] = task.reward(step, outcome.world)
             if task.terminated:
                 ending[outcome.world[task.terminated(step, outcome.world) != 0]] = TERMINATED
         for role, rows in frame.deciding().items():
             self._seen.decide(role, rows, rows.observation)
-        return rewards
+        return rewards if task.reward else {}
 
-    def _step(self, frame: Frame, done: Transitions, seen: Transitions) -> Step:
+    def _step(self, frame: Frame, done: Transitions, seen: Transitions, reward: Array) -> Step:
         places = np.searchsorted(frame.worlds, done.outcome.world)
-        others = {"time": frame.time[places], "reward": done.outcome.reward}
+        others = {"time": frame.time[places], "reward": reward}
         others |= {name: np.asarray(frame.metrics[name])[places] for name in self._readable}
         return Step(done.outcome.observation, done.memo, seen.memo, others)
 
@@ -236,6 +188,19 @@ class Tasked(Wrapper):
             reward=rewards.get(role, rows.reward),
             observation={name: rows.observation[name] for name in self.spec.roles[role].columns},
         )
+
+
+def _objectives(rewards: Any, worlds: Array) -> Array:
+    """The source's own rewards, which may be vectors. An agent's first is a plain 0 even then."""
+    array = _as_array(rewards)
+    if array.dtype == object and (vectors := [e for e in array if isinstance(e, np.ndarray)]):
+        array = _as_array([0 * vectors[0] if np.array_equal(e, 0) else e for e in array])
+    return checked("reward", _numbers(array.shape[1:]), array, worlds)
+
+
+@cache
+def _numbers(shape: tuple[int, ...]) -> Real:
+    return Real(shape=shape)
 
 
 def _filled(value: Any, field: Column, fill: float) -> Any:
