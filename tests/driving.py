@@ -23,5 +23,6 @@ def _seen(frame):
         status=rows.status[0],
         reward=rows.reward[0],
         time=frame.time[0],
+        hints={name: column[0].tolist() for name, column in rows.hints.items()},
         metrics={name: column[0] for name, column in frame.metrics.items()},
     )
