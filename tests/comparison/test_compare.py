@@ -192,7 +192,7 @@ def test_an_error_names_the_controller():
 def test_scenes_span_the_first_episode_evenly():
     class Clocked(Wrapper):
         def scene(self, world):
-            return {"age": self.inner.inner.members[world]._model.age}
+            return {"age": self.inner.inner.members[world].model.age}
 
     class Endless(Tank):
         def terminated(self):

@@ -49,13 +49,15 @@ MOST_ALTERNATIVES = 10
 
 Series = tuple[Array, Array] | None
 """One controller's times and values, if it has any."""
+Key = tuple[str, Mapping[str, Any]]
+"""In a legend: a label, and the style of its line."""
 
 
 def colour(controller: int) -> str:
     return _COLOURS[controller % len(_COLOURS)]
 
 
-def svg(draw: Callable[..., None], *data: Any, size: tuple[float, float] = (4.2, 2.5)) -> bytes:
+def svg(draw: Callable[..., object], *data: Any, size: tuple[float, float] = (4.2, 2.5)) -> bytes:
     """The image of `draw(axes, *data)`."""
 
     def fill(figure: Figure) -> None:
@@ -101,10 +103,7 @@ def name_panel(axes: Axes, title: str) -> None:
     axes.text(0, 1.02, short(title, 90), transform=axes.transAxes, va="bottom", weight="bold")
 
 
-def legend_above(
-    figure: Figure, keys: Sequence[tuple[str, Mapping[str, Any]]], place: Any = "upper right"
-) -> None:
-    """`keys` has each label, and the style of its line."""
+def legend_above(figure: Figure, keys: Sequence[Key], place: Any = "upper right") -> None:
     lines = [Line2D([], [], **style) for _, style in keys]
     labels = [short(label, max(12, 120 // len(keys))) for label, _ in keys]
     figure.legend(lines, labels, loc=place, ncols=len(keys), frameon=False, columnspacing=1.4)

@@ -65,7 +65,7 @@ def episode_chart(
         counts_steps = all(np.array_equal(each, np.arange(len(each))) for each in times)
         clock = "step" if counts_steps and not spec.sample_time else "time"
         rows[-1].set_xlabel(with_unit(clock, time_unit(spec)))
-        keys = [(name, {"color": colours[name]}) for name in tables]
+        keys: list[charts.Key] = [(name, {"color": colours[name]}) for name in tables]
         if any(each.setpoints for each in panels):
             keys.append(("set point", charts.SETPOINT))
         if any(each.readings for each in panels):
@@ -172,7 +172,7 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
     if panel.setpoints:
         shared = _is_shared(panel.setpoints)
         for at in [longest] if shared else range(len(times)):
-            line = charts.SETPOINT | ({} if shared else {"color": colours[at]})
+            line: dict[str, Any] = charts.SETPOINT | ({} if shared else {"color": colours[at]})
             setpoint, style = panel.setpoints[at], "default"
             if _is_stepwise(setpoint):
                 setpoint, style = _held_to_the_end(setpoint), "steps-post"

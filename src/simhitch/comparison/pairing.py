@@ -108,7 +108,7 @@ class FirstEpisodes(Wrapper):
 
     def _told(self, by_role: Mapping[str, Rows]) -> Values:
         """A Set counts by its size, since its spare slots may hold anything."""
-        told = {}
+        told: dict[str, Array] = {}
         for role, rows in by_role.items():
             seen = [rows.observation[name] for name in self.spec.roles[role].observation]
             columns = rows.world, rows.agent, rows.status, rows.reward, *seen

@@ -194,9 +194,9 @@ class Difference:
         too_few = len(gaps) < FEWEST_EPISODES or (
             (low > 0 or high < 0) and not outweighs_a_setback(np.sign(mean) * gaps)
         )
-        counts = len(gaps), int((gaps > 0).sum()), int((gaps < 0).sum())
+        wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
         figures = float(mean), (low, high), float(median), median_interval(gaps)
-        return cls(name, against, *counts, *figures, too_few)
+        return cls(name, against, len(gaps), wins, losses, *figures, too_few=too_few)
 
     @property
     def verdict(self) -> str:
