@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simhitch.contract import InputError
-from simhitch.policy import Policy, save_policy
+from simhitch.policy import Pid, Policy, save_policy
 
 _SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]*")  # not the end of gain-0.5 or plant.a-v0
 
@@ -21,7 +21,9 @@ class PolicyFormat(NamedTuple):
 def _write_onnx(policy: Policy, out: Path, role: str | None) -> None:
     from simhitch.exporting.onnx import write_onnx
 
-    write_onnx(policy.of(role), out)
+    if isinstance(chosen := policy.of(role), Pid):
+        raise InputError("a pid or a constant cannot be written as ONNX")
+    write_onnx(chosen, out)
 
 
 POLICY_FORMATS: Mapping[str, PolicyFormat] = {

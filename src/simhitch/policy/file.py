@@ -16,6 +16,7 @@ from simhitch.encoding.codec import Scaling
 from simhitch.files.atomic import PathLike, check_version, replacing
 from simhitch.policy.memory import Memory
 from simhitch.policy.network import ACTIVATIONS, Layer, Network
+from simhitch.policy.pid import Pid
 from simhitch.policy.policy import Policy
 from simhitch.policy.role import RolePolicy
 
@@ -44,9 +45,14 @@ def save_policy(policy: Policy, path: PathLike) -> None:
 
     roles = {}
     for name, each in policy.roles.items():
+        roles[name] = each.role.to_json()
+        if each.sample_time:
+            roles[name]["sample_time"] = dataclasses.asdict(each.sample_time)
+        if isinstance(each, Pid):
+            roles[name]["pid"] = each.to_json()
+            continue
         codec = each.observation_codec
-        roles[name] = {
-            **each.role.to_json(),
+        roles[name] |= {
             "scaling": {
                 leaf: {
                     part: store(f"{name}/scaling/{leaf}/{part}", array)
@@ -61,8 +67,6 @@ def save_policy(policy: Policy, path: PathLike) -> None:
             },
             "layers": store_layers(f"{name}/layers", each.network.layers),
         }
-        if each.sample_time:
-            roles[name]["sample_time"] = dataclasses.asdict(each.sample_time)
         if each.seen:
             roles[name]["seen"] = {
                 leaf: store(f"{name}/seen/{leaf}", np.array(ends, float))
@@ -77,7 +81,8 @@ def save_policy(policy: Policy, path: PathLike) -> None:
                     f"{name}/memory/errors", [memory.errors] if memory.errors else []
                 ),
             }
-    version = FORMAT_VERSION if policy.has_memory else 1  # which earlier releases run too
+    is_new = any("memory" in each or "pid" in each for each in roles.values())
+    version = FORMAT_VERSION if is_new else 1  # which earlier releases run too
     description = {"format_version": version, "about": dict(policy.about), "roles": roles}
     with replacing(Path(path)) as partial:
         partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
@@ -108,7 +113,7 @@ def load_policy(path: PathLike) -> Policy:
         ) from None
 
 
-def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -> RolePolicy:
+def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -> RolePolicy | Pid:
     def layers(entries: Sequence[Mapping[str, Any]]) -> list[Layer]:
         if unknown := {each["activation"] for each in entries} - ACTIVATIONS.keys():
             raise ValueError(f"unknown activation {unknown}")
@@ -119,6 +124,9 @@ def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -
             for each in entries
         ]
 
+    sample_time = SampleTime(**given) if (given := description.get("sample_time")) else None
+    if "pid" in description:
+        return Pid.from_json(description["pid"], Role.from_json(description), sample_time)
     scaling = {
         leaf: Scaling(tensors[each["center"]], tensors[each["scale"]])
         for leaf, each in description["scaling"].items()
@@ -133,7 +141,6 @@ def _role_policy(description: Mapping[str, Any], tensors: Mapping[str, Array]) -
             tuple(given["time_constants"]),
             *layers(given["errors"]),
         )
-    sample_time = SampleTime(**given) if (given := description.get("sample_time")) else None
     role, clip = Role.from_json(description), description["clip"] or math.inf
     seen = {leaf: tuple(tensors[name]) for leaf, name in description.get("seen", {}).items()}
     return RolePolicy(role, scaling, clip, network, memory, sample_time, seen)

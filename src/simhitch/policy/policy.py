@@ -27,6 +27,7 @@ from simhitch.encoding.codec import ActionCodec
 from simhitch.encoding.natural import from_natural, to_natural
 from simhitch.policy.fit import explain_misfit
 from simhitch.policy.memory import AgentStates
+from simhitch.policy.pid import Pid
 from simhitch.policy.role import RolePolicy
 
 _MASK = "action_mask"
@@ -34,19 +35,19 @@ _MASK = "action_mask"
 
 @dataclass(frozen=True)
 class Policy:
-    """One network for each role. Call it with an observation to get the best action."""
+    """A network or PID loops for each role. Call it with an observation to get the best action."""
 
-    roles: Mapping[str, RolePolicy]
+    roles: Mapping[str, RolePolicy | Pid]
     about: Mapping[str, Any] = field(default_factory=dict)
     """Where it came from: the simulator, the algorithm, the number of steps."""
-    _states: dict[tuple[RolePolicy, Any], Array] = field(
+    _states: dict[tuple[RolePolicy | Pid, Any], Array] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
     @property
     def has_memory(self) -> bool:
         """If not, an action depends on the present observation alone."""
-        return any(each.memory for each in self.roles.values())
+        return any(each.state_size for each in self.roles.values())
 
     def __call__(
         self, observation: Any, *, role: str | None = None, allowed: Any = None, agent: Any = None
@@ -85,7 +86,7 @@ class Policy:
         its own. Rows where `episode_start` is true start afresh. With no memory the state is None.
         """
         policy = self.of(None)
-        if not policy.memory:
+        if not policy.state_size:
             return self(observation, allowed=action_masks), None
         key = policy, None
         before = self._states.get(key) if state is ... else None if state is None else state[0]
@@ -105,7 +106,7 @@ class Policy:
             raise InputError(misfit)
         return _PolicyController(policies)
 
-    def of(self, role: str | None) -> RolePolicy:
+    def of(self, role: str | None) -> RolePolicy | Pid:
         """One role's policy. None stands for the only one."""
         if role is None and len(self.roles) > 1:
             raise InputError(f"say which role is meant: one of {', '.join(self.roles)}")
@@ -115,10 +116,10 @@ class Policy:
 
 
 class _PolicyController(Controller):
-    def __init__(self, policies: Mapping[str, RolePolicy]) -> None:
+    def __init__(self, policies: Mapping[str, RolePolicy | Pid]) -> None:
         self._policies = policies
         self._states = {
-            role: AgentStates(each.state_size) for role, each in policies.items() if each.memory
+            role: AgentStates(each.state_size) for role, each in policies.items() if each.state_size
         }
 
     def begin(self, worlds: Array, seeds: Array) -> None:
@@ -134,7 +135,7 @@ class _PolicyController(Controller):
 
 
 def _decide(
-    policy: RolePolicy, observation: Any, allowed: Any, state: Array | None
+    policy: RolePolicy | Pid, observation: Any, allowed: Any, state: Array | None
 ) -> tuple[Any, Array]:
     """The action in the form that suits the observation, and the state after it."""
     fields = policy.role.observation
