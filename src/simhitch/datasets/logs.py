@@ -53,7 +53,7 @@ def import_log(
 
 def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Array], Array]:
     """The columns of each step, and the place in time order of the row at which it begins."""
-    from simhitch.datasets.timeline import EPISODE_HEADINGS, TIME_HEADINGS, read_timeline
+    from simhitch.files.timeline import EPISODE_HEADINGS, TIME_HEADINGS, read_timeline
 
     (role,) = spec.roles.values()
     fields = {**role.columns, **role.action}
@@ -67,7 +67,7 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
     ]
     units = [getattr(field, "unit", "") for field in fields.values()]
     table = _read(log, [*wanted, *extras], labels, units)
-    line = read_timeline(table, labels, regular=spec.simultaneous)
+    line = read_timeline(table, labels, spec.simultaneous, spec.sample_time)
 
     # A step runs from one row to the next, so an episode's last row needs no action.
     table = table.select(line.order)

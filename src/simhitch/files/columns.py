@@ -82,6 +82,11 @@ class Table:
             and readings(self._first[place])
         ]
 
+    def unit(self, name: str) -> str:
+        """The one in its heading, if any."""
+        heading = self.header[self._place(name)]
+        return "" if heading == name else split_unit(heading)[1]
+
     def select(self, rows: Array) -> "Table":
         """Some of the rows. Their cells are not copied."""
         chosen = copy.copy(self)
@@ -101,7 +106,7 @@ class Table:
         `words` gives the value of other cells, in lower case; the empty cell may be among them.
         """
         cells = self.texts(name, may_be_empty="" in (words or ()))
-        is_percent = unit_key(self._unit(name)) == "%"
+        is_percent = unit_key(self.unit(name)) == "%"
         return self._parse(name, np.strings.rstrip(cells, "% ") if is_percent else cells, words)
 
     def values(self, name: str, field: Column) -> Array:
@@ -140,7 +145,7 @@ class Table:
         return numbers
 
     def _quantities(self, name: str, unit: str, high: float) -> Array:
-        given = self._unit(name)
+        given = self.unit(name)
         if given and unit and unit_key(given) != unit_key(unit):
             raise InputError(
                 f"{self.path}: column {self.header[self._place(name)]!r} must be in {unit};"
@@ -188,10 +193,6 @@ class Table:
             f"{self.where(row)}: {name!r} is {cell!r}, which could be {min(values):g} or"
             f" {max(values):g}; save it with a decimal point and no thousands separator"
         )
-
-    def _unit(self, name: str) -> str:
-        heading = self.header[self._place(name)]
-        return "" if heading == name else split_unit(heading)[1]
 
     def _place(self, name: str) -> int:
         if name not in self._places:

@@ -7,7 +7,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ _DELIMITERS = ",;\t| "
 _ROWS_SEARCHED = 100  # for the header
 _CELLS_AT_ONCE = 50_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_LINE = re.compile(rb"[^\r\n]+")
 _DATE = re.compile(r"\d[-/:.]\d")
 _MISSING = re.compile(r"#\w|(n/?a|nan|null|none|bad|-?inf)\b", re.IGNORECASE)
 _SUMMARY = re.compile(
@@ -68,7 +69,7 @@ def read_table(
         header = [f"{a} ({b})" if unit_key(b) else a for a, b in zip(header, given, strict=False)]
     if not top:
         raise InputError(f"{path} has no rows below its header")
-    numbers, columns = _columns(itertools.chain(top, rows), used, len(header))
+    numbers, columns = _columns(itertools.chain(top, rows), used, file)
     return Table(path, header, places, columns, numbers, top[0][1])
 
 
@@ -169,6 +170,8 @@ def _read_text(path: Path, most_bytes: int) -> bytes:
         raise InputError(f"{path} is a workbook; save its sheet as CSV")
     if path.stat().st_size > most_bytes:
         raise InputError(f"{path} is larger than the limit of {most_bytes / 1e6:g} MB")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty")
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not plain text; save it as CSV in UTF-8")
@@ -245,14 +248,19 @@ def _label_place(cells: Sequence[str]) -> int | None:
 
 
 def _columns(
-    rows: Iterable[_Row], used: Sequence[int], width: int
+    rows: Iterator[_Row], used: Sequence[int], file: _File
 ) -> tuple[Array, dict[int, Array]]:
-    """The rows' numbers, and the cells of the columns that are used."""
-    rows = iter(rows)
-    numbers = []
-    chunks: dict[int, list[Array]] = {place: [] for place in used}
-    while chunk := list(itertools.islice(rows, 1 + _CELLS_AT_ONCE // width)):
-        numbers.append(np.array([number for number, _ in chunk], np.int32))
-        for place in used:
-            chunks[place].append(np.array([cells[place] for _, cells in chunk], TEXT))
-    return np.concatenate(numbers), {place: np.concatenate(chunks.pop(place)) for place in used}
+    """The rows' numbers, and the cells of the columns that are used.
+
+    They are filled in place, since joining chunks would take twice the memory.
+    """
+    most = sum(1 for _ in _LINE.finditer(file.content))
+    numbers = np.empty(most, np.int32)
+    columns = {place: np.empty(most, TEXT) for place in used}
+    end = 0
+    while chunk := list(itertools.islice(rows, 1 + _CELLS_AT_ONCE // len(file.header))):
+        start, end = end, end + len(chunk)
+        numbers[start:end] = [number for number, _ in chunk]
+        for place, column in columns.items():
+            column[start:end] = [cells[place] for _, cells in chunk]
+    return numbers[:end], {place: column[:end] for place, column in columns.items()}

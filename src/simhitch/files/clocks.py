@@ -1,4 +1,4 @@
-"""Reads a log's column of times: numbers, times of day, or dates in any order."""
+"""Reads a table's column of times: numbers, times of day, or dates in any order."""
 
 import re
 from collections.abc import Iterator
@@ -47,8 +47,10 @@ class Clock(NamedTuple):
     """Whether another reading that fits as well is to be preferred."""
 
 
-def is_time_of_day(cell: str) -> bool:
-    return bool(_TIME_OF_DAY.fullmatch(cell))
+def time_of_day(cell: str) -> float | None:
+    """The seconds since midnight, if the cell holds a time and no date."""
+    found = _TIME_OF_DAY.fullmatch(cell)
+    return _seconds(found) if found else None
 
 
 def read_clocks(table: Table, name: str, cells: Array) -> list[Clock]:
@@ -58,7 +60,8 @@ def read_clocks(table: Table, name: str, cells: Array) -> list[Clock]:
     if _NOT_A_NUMBER.search(cells[0]):
         return _from_dates(table, cells, iter(cells))
     time = table.numbers(name)
-    if _SERIAL_DAYS[0] < time.min() and time.max() < _SERIAL_DAYS[1] and (time % 1).any():
+    could_be_days = "date" in name or (not table.unit(name) and (time % 1).any())
+    if could_be_days and _SERIAL_DAYS[0] < time.min() and time.max() < _SERIAL_DAYS[1]:
         note = f"{table.path}: times such as {cells[0]} are read as a spreadsheet's day numbers"
         say_mended(note)
         seconds = np.round((time - _SERIAL_EPOCH) * DAY, 3)

@@ -1,26 +1,20 @@
-"""Puts a log's rows in order of episode and time, and splits it at its gaps."""
+"""Puts a table's rows in order of episode and time, and splits it at its gaps."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simhitch.contract import Array, InputError
+from simhitch.contract import Array, InputError, SampleTime
 from simhitch.contract.errors import say_mended
-from simhitch.datasets.clocks import (
-    DAY,
-    HOUR,
-    Clock,
-    is_clock_change,
-    is_time_of_day,
-    read_clocks,
-)
+from simhitch.files.clocks import DAY, HOUR, Clock, is_clock_change, read_clocks, time_of_day
 from simhitch.files.columns import Table
-from simhitch.stepping.episodes import steps_within
 
 EPISODE_HEADINGS = ("episode", "batch", "run")
 TIME_HEADINGS = ("timestamp", "datetime", "time", "date", "t", "step")
 _TOLERANCE = 0.5  # of the usual interval
+_STEPS = "steps"
 
 
 @dataclass(frozen=True)
@@ -29,8 +23,12 @@ class Timeline:
 
     order: Array
     time: Array
+    """Numbers count as they are written, and dates from their episode's first row."""
     joined: Array
     """For each row but the last, whether the next one is of the same episode."""
+    unit: str = ""
+    since_midnight: float = 0.0
+    """When the first row is, if the table has times of day and no dates."""
     notes: tuple[str, ...] = ()
     irregularities: int = 0
     """Gaps and rows out of order. Of several ways to read the times, the best has the fewest."""
@@ -58,26 +56,71 @@ class Timeline:
         return replace(self, notes=(*self.notes, note), irregularities=total)
 
 
-def read_timeline(table: Table, labels: list[str], regular: bool) -> Timeline:
-    """`labels` are the headings that may be used. With `regular`, rows must be evenly spaced."""
+def read_timeline(
+    table: Table, labels: Collection[str], regular: bool, sample_time: SampleTime | None = None
+) -> Timeline:
+    """`labels` are the headings that may be used. With `regular`, rows must be evenly spaced.
+
+    The times are in the unit of `sample_time`. Without one, dates give seconds.
+    """
     present = [each for each in labels if each in table]
     episode = np.zeros(len(table), np.int64)
     if label := next((each for each in EPISODE_HEADINGS if each in present), None):
         numbers: dict[str, int] = {}
         episode[:] = [numbers.setdefault(cell, len(numbers)) for cell in table.texts(label)]
-    if not (name := next((each for each in TIME_HEADINGS if each in present), None)):
-        note = f"{table.path} has no column 'time', so a gap between its rows cannot be noticed"
-        say_mended(note)
-        order = np.argsort(episode, kind="stable")
-        time = steps_within(episode[order]).astype(float)
-        return Timeline(order, time, np.diff(episode[order]) == 0)
-    cells = table.texts(name)
-    if name != "date" and "date" in present and is_time_of_day(cells[0]):
-        cells = table.texts("date") + " " + cells
-    line = _Log(table, cells, episode, regular).best(read_clocks(table, name, cells))
+    if name := next((each for each in TIME_HEADINGS if each in present), None):
+        line = _timed(table, name, "date" in present, episode, regular)
+    else:
+        line = _counted(table, episode)
+    if sample_time:
+        line = _in_unit_of(sample_time, line, table, regular)
     for note in line.notes:
         say_mended(note)
     return line
+
+
+def _timed(table: Table, name: str, has_date: bool, episode: Array, regular: bool) -> Timeline:
+    cells = table.texts(name)
+    if name != "date" and has_date and time_of_day(cells[0]) is not None:
+        cells = table.texts("date") + " " + cells
+    clocks = read_clocks(table, name, cells)
+    line = _Log(table, cells, episode, regular).best(clocks)
+    if clocks[0].date is None:
+        return replace(line, unit=_STEPS if name == "step" else table.unit(name))
+    return replace(line, unit="s", since_midnight=time_of_day(cells[line.order[0]]) or 0.0)
+
+
+def _counted(table: Table, episode: Array) -> Timeline:
+    order = np.argsort(episode, kind="stable")
+    episode = episode[order]
+    time = np.arange(len(order), dtype=float) - np.searchsorted(episode, episode)
+    line = Timeline(order, time, np.diff(episode) == 0, _STEPS)
+    return line.noting(
+        f"{table.path} has no column 'time', so a gap between its rows cannot be noticed"
+    )
+
+
+def _in_unit_of(sample_time: SampleTime, line: Timeline, table: Table, regular: bool) -> Timeline:
+    """Numbers without a unit are taken to have that of the sample time."""
+    if line.unit == _STEPS:
+        factor = sample_time.value
+    elif line.unit in ("", sample_time.unit):
+        factor = 1.0
+    elif (seconds := SampleTime(1, line.unit.lower()).seconds) and sample_time.seconds:
+        factor = seconds * sample_time.value / sample_time.seconds
+    else:
+        raise InputError(
+            f"{table.path}: its times are in {line.unit!r}, and a step is {sample_time}; give both"
+            " a unit such as s, min or h"
+        )
+    time, since_midnight = line.time * factor, line.since_midnight * factor
+    line = replace(line, time=time, since_midnight=since_midnight, unit=sample_time.unit)
+    if not regular or not line.usual or math.isclose(line.usual, sample_time.value, rel_tol=0.1):
+        return line
+    return line.noting(
+        f"{table.path}: its rows are {SampleTime(line.usual, line.unit)} apart, and each is read as"
+        f" one step, though the sample time is {sample_time}"
+    )
 
 
 @dataclass(frozen=True)
