@@ -1,12 +1,12 @@
-"""The peak memory and CPU time of importing a 45 MB log, in several shapes."""
+"""The peak memory of importing a 45 MB log, in several shapes."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
+
+import simhitch
+from benchmarks.yardstick import peak_megabytes, report
 
 BYTES = 45_000_000
 SHAPES = {
@@ -34,19 +34,16 @@ def write(folder: Path, width: int, spelling: str | None, delimiter: str, mark: 
     return rows
 
 
+def imported(folder: Path) -> None:
+    simhitch.export(folder / "log.csv", folder / "data", source=folder / "task.toml")
+
+
 def main() -> None:
-    command = [sys.executable, "-m", "simhitch", "export", "log.csv", "--source", "task.toml"]
-    for name in sys.argv[1:] or SHAPES:
+    for name, shape in SHAPES.items():
         with tempfile.TemporaryDirectory() as folder:
-            rows = write(Path(folder), *SHAPES[name])
-            child = subprocess.Popen(
-                [*command, "--out", "data"], cwd=folder, stdout=subprocess.PIPE
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{name}: the import failed")
-        peak, seconds = usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime
-        print(f"{name}: {rows:,} rows, {peak:.0f} MB at the peak, {seconds:.1f} CPU-seconds")
+            rows = write(Path(folder), *shape)
+            peak = peak_megabytes(imported, Path(folder)) * 2**20 / 1e6
+        report(f"{name}, {rows:,} rows: peak MB", peak, at_most=400)
 
 
 if __name__ == "__main__":

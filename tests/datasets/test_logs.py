@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -179,6 +180,27 @@ def test_rows_are_split_or_moved_only_with_a_note(imported, times, note, rows, e
     assert any(re.search(note, str(each.message)) for each in notes)
     assert rows_and_episodes(steps) == (rows, episodes)
     assert sum(steps["truncated"]) == len(set(episodes))
+
+
+def test_a_spreadsheets_day_numbers_are_dates(imported):
+    with pytest.warns(MendWarning, match="45688 are read as a spreadsheet's day numbers"):
+        assert imported(timed("45688, 45689, 45690").replace("time", "Date"))["time"] == [0, 86_400]
+    assert imported(timed("45688, 45688.5").replace("time", "time (s)"))["time"] == [45688]
+
+
+def test_a_large_log_takes_a_few_times_its_size_in_memory(imported, tmp_path):
+    task = 'reward = "-level"\n' + TASK[TASK.index("[observation]") :]
+    moments = pd.date_range("2025-01-01", periods=20_000, freq="min")
+    content = "time,level,inflow\n" + "".join(f"{at},1.2345,0.1234\n" for at in moments)
+    imported(log(), task)  # so that imports do not count
+    (tmp_path / "log.csv").write_text(content)
+    tracemalloc.start()
+    try:
+        import_log(tmp_path / "log.csv", tmp_path / "task.toml", tmp_path / "large")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 7 * len(content)
 
 
 def test_time_and_temperature_are_told_apart(imported):

@@ -83,13 +83,15 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
         for each in extras
         if each in table
     }
-    following = take(observed, before + 1)
+    table.release()
+    time, following = line.time[before], take(observed, before + 1)
     step = Step(following, actions, take(observed, before), others)
+    del line, observed  # a large log's peak of memory is here
     rewards, terminated = _judge(step, rules, arrived)
     # What follows an ending is a restart, and not the outcome of an action.
     is_restart = np.append(False, terminated[:-1] & (np.diff(before) == 1))
     _note_rows(arrived, is_restart & terminated, "its episode has already ended, so it is left out")
-    columns = {"time": line.time[before], "reward": rewards, "terminated": terminated}
+    columns = {"time": time, "reward": rewards, "terminated": terminated}
     groups = {"observation": step.previous, "action": actions, "next_observation": following}
     columns |= {
         f"{group}.{n}": each for group, values in groups.items() for n, each in values.items()

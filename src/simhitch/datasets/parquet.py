@@ -17,7 +17,7 @@ with needs("datasets", "a dataset"):
     import pyarrow.parquet as pq
 
 _OBSERVATIONS = ("observation", "next_observation")
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 50_000  # which bounds the memory that Arrow takes
 
 
 def write(path: Path, role: Role, columns: Values, metadata: Mapping[str, str]) -> None:
@@ -30,7 +30,9 @@ def write(path: Path, role: Role, columns: Values, metadata: Mapping[str, str]) 
     repeating = [name for name in columns if name in ("seed", "time") or name.startswith("start.")]
     table = pa.table(arrays, metadata=metadata)
     with path.open("wb") as file:
-        pq.write_table(table, file, use_dictionary=repeating, write_page_checksum=True)
+        pq.write_table(
+            table, file, _ROWS_AT_ONCE, use_dictionary=repeating, write_page_checksum=True
+        )
 
 
 def read_metadata(path: Path) -> dict[str, str]:

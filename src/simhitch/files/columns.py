@@ -32,7 +32,7 @@ class Table:
         path: Path | str,
         header: Sequence[str],
         places: Mapping[str, Sequence[int]],
-        columns: Mapping[int, Array],
+        columns: dict[int, Array],
         numbers: Array,
         first: Sequence[str],
     ) -> None:
@@ -42,7 +42,7 @@ class Table:
         self._columns = columns
         self._numbers = numbers
         self._first = first
-        self._rows: Array | slice = slice(None)
+        self._rows = np.arange(len(numbers), dtype=np.int32)
         self._marks = _decimal_marks(columns.values())
 
     @classmethod
@@ -63,14 +63,14 @@ class Table:
         return cls(path, header, places, used, numbers, [each[0] for each in cells])
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._rows)
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
 
     def where(self, row: int) -> str:
         """The file and row for a message, from a place in the arrays that this table gives."""
-        return f"{self.path}, row {self._numbers[row]}"
+        return f"{self.path}, row {self._numbers[self._rows[row]]}"
 
     def others(self) -> list[str]:
         """The headings of the columns that hold numbers and were not expected."""
@@ -90,9 +90,12 @@ class Table:
     def select(self, rows: Array) -> "Table":
         """Some of the rows. Their cells are not copied."""
         chosen = copy.copy(self)
-        chosen._rows = rows if isinstance(self._rows, slice) else self._rows[rows]
-        chosen._numbers = self._numbers[rows]
+        chosen._rows = self._rows[rows]
         return chosen
+
+    def release(self) -> None:
+        """Frees the cells, for every selection too. `where` still works."""
+        self._columns.clear()
 
     def texts(self, name: str, may_be_empty: bool = False) -> Array:
         cells: Array = self._columns[self._place(name)][self._rows]

@@ -25,7 +25,7 @@ from simhitch.files.columns import TEXT, Table, lacks, match
 MOST_BYTES = 200_000_000
 _DELIMITERS = ",;\t| "
 _ROWS_SEARCHED = 100  # for the header
-_CELLS_AT_ONCE = 50_000
+_CELLS_AT_ONCE = 5000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _LINE = re.compile(rb"[^\r\n]+")
 _DATE = re.compile(r"\d[-/:.]\d")
