@@ -58,6 +58,8 @@ def test_show_describes_a_source_and_its_dataset_alike(cli, tmp_path):
     )
     source, dataset = (json.loads(cli("show", each, "--json").stdout) for each in ("tank.py", "d"))
     assert source["roles"] == dataset["roles"] and dataset["kind"] == "dataset"
+    with pytest.raises(simhitch.InputError, match="d is a dataset, which cannot be stepped"):
+        simhitch.train(tmp_path / "d", tmp_path / "run")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+import importlib.util
 import random
+import subprocess
+import sys
 import warnings
 
 import gymnasium
@@ -30,6 +33,13 @@ class Old(gym.Env):
 
     def step(self, action):
         return self.reset(), 1.0, True, {"TimeLimit.truncated": bool(action)}
+"""
+
+
+WITHOUT_GYM = """
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "gym" else find(name, *rest)
 """
 
 
@@ -88,6 +98,48 @@ def test_a_file_for_old_gym_loads_unedited(tmp_path):
     assert step(simulator, action=0).status == TERMINATED
     reset(simulator)
     assert step(simulator, action=1).status == TRUNCATED
+
+
+@pytest.mark.parametrize("has_gym", [True, False])
+def test_an_id_in_old_gyms_registry_runs_with_its_time_limit(tmp_path, has_gym):
+    if has_gym and not importlib.util.find_spec("gym"):
+        pytest.skip("needs the package gym")
+    endless = OLD_FILE.replace("1.0, True", "1.0, False")
+    register = 'gym.register("Old-v0", entry_point="depots:Old", max_episode_steps=4)'
+    (tmp_path / "depots.py").write_text(f"{endless}\n{register}")
+    code = f"""{"" if has_gym else WITHOUT_GYM}
+import simhitch
+print(simhitch.compare("depots:Old-v0", "random", episodes=2).controllers[0].returns.tolist())
+print(simhitch.make("Old-v0", workers={int(has_gym)}).spec.horizon)"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.split("\n") == ["[4.0, 4.0]", "4", ""], done.stderr
+    assert "unmaintained" not in done.stderr
+
+
+def test_reset_may_return_a_list():
+    class Listing(Counter):
+        def reset(self, **keywords):
+            return list(super().reset(**keywords))
+
+    assert reset(simhitch.make(Listing)) == reset(simhitch.make(Counter))
+
+
+def test_a_file_that_makes_warnings_errors_still_gets_its_notes(tmp_path):
+    (file := tmp_path / "strict.py").write_text(
+        "import warnings\nfrom tests.sources.test_gym import Sloppy\nwarnings.simplefilter('error')"
+    )
+    with warnings.catch_warnings(record=True, action="always") as said:
+        reset(simhitch.make(f"{file}:Sloppy"))
+        with pytest.raises(UserWarning):
+            warnings.warn("the user's own", stacklevel=1)
+    assert any("no info" in str(each.message) for each in said)
+
+
+def test_an_error_is_placed_at_the_users_line_and_not_in_numpy():
+    with pytest.raises(InputError, match=r"np.Inf.*\(test_gym.py, line"):
+        simhitch.make(lambda: np.Inf)
 
 
 def test_a_nested_action_arrives_in_its_own_form():

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from simhitch.contract import MissingExtraError
 
 
+def silence_old_gym() -> None:
+    """Libraries import old gym to see if it is there, and it then prints a notice."""
+    sys.modules.setdefault("gym_notices", None)  # type: ignore[arg-type]
+
+
 @contextmanager
 def needs(extra: str, job: str) -> Iterator[None]:
-    """Around an import: turns a missing package into one line with the install command.
-
-    Libraries import old gym to see if it is there, so its notice is kept from being printed.
-    """
-    sys.modules.setdefault("gym_notices", None)  # type: ignore[arg-type]
+    """Around an import: turns a missing package into one line with the install command."""
+    silence_old_gym()
     try:
         yield
     except ModuleNotFoundError as error:

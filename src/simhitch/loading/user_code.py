@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import os
 import re
 import sys
 import traceback
@@ -15,8 +16,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy
+
 from simhitch.contract import InputError, SimhitchError, unknown
+from simhitch.loading.extras import silence_old_gym
 from simhitch.notes import notes_unfiltered
+
+_NUMPY = (f"{Path(numpy.__file__).parent}{os.sep}", "numpy/")
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -44,6 +50,7 @@ def load_object(name: str, folder: Path = Path()) -> Any:
 
 
 def load_module(place: str, folder: Path = Path()) -> ModuleType:
+    silence_old_gym()
     try:
         with notes_unfiltered():
             if place.endswith(".py"):
@@ -67,8 +74,10 @@ def own_names(module: object) -> list[str]:
 
 
 def describe(error: BaseException) -> str:
-    """An exception on one line, with the place that raised it."""
+    """An exception on one line, with the place that raised it, or that called NumPy."""
     frames = traceback.extract_tb(error.__traceback__)
+    while frames and frames[-1].filename.startswith(_NUMPY):
+        frames.pop()
     last = frames[-1] if frames and not frames[-1].filename.startswith("<frozen") else None
     place = f" ({Path(last.filename).name}, line {last.lineno})" if last else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -22,6 +22,7 @@ import cloudpickle
 import psutil
 
 from simhitch.contract import InputError, SimhitchError
+from simhitch.loading.extras import silence_old_gym
 from simhitch.processes import guardian
 from simhitch.processes.guardian import GRACE
 
@@ -234,6 +235,7 @@ def _importable(module: str) -> bool:
 
 def _serve() -> None:
     """The child's main function."""
+    silence_old_gym()
     first, *handles = map(int, sys.argv[1].split(","))
     connection = _Connection(first)
     stack, *descriptors = (_descriptor(handle, 0) for handle in handles)

@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -12,13 +12,35 @@ from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError
 from simhitch.loading.user_code import option_names
 from simhitch.stepping.worlds import Record
 
-_TIME_LIMIT_KEYS = ("TimeLimit.truncated", "timeout", "truncated")
+TIME_LIMIT_KEYS = ("TimeLimit.truncated", "timeout", "truncated")
 
-NO_INFO = "reset() returns no info, as in old gym; it is adapted"
-FOUR_VALUES = (
-    "step() returns four values, as in old gym; `done` counts as a time limit where info"
-    f" sets {' or '.join(map(repr, _TIME_LIMIT_KEYS))}, and otherwise as a true ending"
-)
+
+class View:
+    """Shows an environment of another API as one that an adapter takes."""
+
+    mended: Callable[[str], None] = staticmethod(lambda repair: None)
+
+    def __init__(self, inner: Any, like: Any = None) -> None:
+        """It takes its name and its time limit from `like`, or else from `inner`."""
+        self.inner = inner
+        like = inner if like is None else like
+        self.spec = getattr(like, "spec", None)
+        self.metadata = {"name": name_of_env(like)}
+        self.render_mode = getattr(like, "render_mode", None)
+
+    def render(self) -> Any:
+        return self.inner.render()
+
+    def close(self) -> None:
+        if hasattr(self.inner, "close"):
+            self.inner.close()
+
+
+def name_of_env(env: Any) -> str:
+    if isinstance(env, View):
+        return env.metadata["name"]
+    name = getattr(getattr(env, "spec", None), "id", None)
+    return name or type(getattr(env, "unwrapped", env)).__name__
 
 
 class Resetter:
@@ -61,7 +83,8 @@ def layers(env: Any) -> Iterator[Any]:
 
 def find_method(env: Any, name: str) -> Any:
     """A method of the environment or of anything that it wraps, or None."""
-    owners = (each for each in layers(env) if callable(getattr(type(each), name, None)))
+    # Not by hasattr, on which wrappers forward or warn.
+    owners = (each for each in layers(env) if callable(inspect.getattr_static(each, name, None)))
     return getattr(next(owners, None), name, None)
 
 
@@ -69,15 +92,9 @@ def _takes_seed(env: Any) -> bool:
     return "seed" in option_names(env.reset) or bool(inspect.getfullargspec(env.reset).varkw)
 
 
-def step_values(result: Any) -> tuple[Any, ...]:
-    if not isinstance(result, tuple | list) or len(result) not in (4, 5):
-        raise SimulatorError(f"step() returned {reprlib.repr(result)}, not four or five values")
-    return tuple(result)
-
-
 def timed_out(info: Any) -> bool:
     """Whether old gym's `done` stands for a time limit."""
-    return isinstance(info, dict) and any(map(info.get, _TIME_LIMIT_KEYS))
+    return isinstance(info, dict) and any(map(info.get, TIME_LIMIT_KEYS))
 
 
 def status_of(terminated: Any, truncated: Any) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from simhitch.contract import (
     AGENT,
@@ -23,16 +22,9 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.loading.user_code import check_count, option_names
-from simhitch.sources.conventions import (
-    FOUR_VALUES,
-    NO_INFO,
-    Resetter,
-    find_method,
-    status_of,
-    step_values,
-    timed_out,
-)
-from simhitch.sources.spaces import MASK, Spaces, space_kind
+from simhitch.sources import repairs
+from simhitch.sources.conventions import Resetter, find_method, name_of_env, status_of
+from simhitch.sources.spaces import MASK, Spaces
 from simhitch.stepping.waiting import among, union
 from simhitch.stepping.worlds import (
     NOTHING,
@@ -44,6 +36,7 @@ from simhitch.stepping.worlds import (
 )
 
 _INSPECTED_STEPS = 2
+_GUARDS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 
 
 class GymWorlds(Worlds):
@@ -140,7 +133,7 @@ class GymWorld(SingleAgentWorld):
         start_fields: Mapping[str, Column] = NOTHING,
     ) -> None:
         registered = getattr(env, "spec", None)
-        name = getattr(registered, "id", None) or type(getattr(env, "unwrapped", env)).__name__
+        name = name_of_env(env)
         for attribute in ("observation_space", "action_space"):
             if getattr(env, attribute, None) is None:
                 raise InputError(f"{name} has no {attribute}; set one in __init__")
@@ -195,20 +188,20 @@ class GymWorld(SingleAgentWorld):
     def read(self, result: Any) -> TimeStep:
         """What the environment's `step` has just returned."""
         if type(result) is not tuple or len(result) != 5:
-            result = self._five_values(result)
+            result = repairs.five_values(result, self._mend)
         observation, reward, terminated, truncated, info = result
         self.steps[0] += 1
         status = status_of(terminated, truncated)
         if status == DECIDING and self.steps[0] == self.limit:
             status = TRUNCATED
-        if isinstance(reward, np.ndarray) and reward.size == 1 and reward.ndim:
-            self._mend("the reward is an array of one number, so that number is taken")
-            reward = reward.item()
+        if isinstance(reward, np.ndarray | list | tuple):
+            self.is_plain = False
+            reward = repairs.own_reward(reward, self.mended)
         report = self._report(observation, reward, status, info)
         if self._uninspected:
             self._uninspected -= 1
-            for repair in self.spaces.repairs(self.earlier, self._earlier_record, observation):
-                self.mended(repair)
+            earlier = self.earlier, self._earlier_record
+            repairs.note_conversions(self.spaces, *earlier, observation, self.mended)
             self.earlier, self._earlier_record = observation, report.observation
         return report
 
@@ -226,11 +219,7 @@ class GymWorld(SingleAgentWorld):
             self.env.close()
 
     def _begun(self, seed: int, start: Record) -> Any:
-        result = self._reset(seed, start)
-        if self._has_info(result):
-            return result
-        self.mended(NO_INFO)
-        return result, {}
+        return repairs.with_info(self._reset(seed, start), self.env.observation_space, self.mended)
 
     def _mend(self, repair: str) -> None:
         self.is_plain = False
@@ -257,33 +246,12 @@ class GymWorld(SingleAgentWorld):
             hint = unknown("entry of info", self._unseen.pop(), info)
             self.mended(f"{hint} (a metric is 0 until info holds it)")
 
-    def _has_info(self, result: Any) -> bool:
-        """Whether `reset` gave (observation, info), and not an observation that is such a pair."""
-        if not (isinstance(result, tuple) and len(result) == 2):
-            return False
-        info, space = result[1], self.env.observation_space
-        if not isinstance(info, dict):
-            return info is None
-        if not info or space_kind(space) != "Tuple":
-            return True
-        return space_kind(space.spaces[-1]) != "Dict" or set(space.spaces[-1].spaces) != set(info)
-
-    def _five_values(self, result: Any) -> tuple[Any, ...]:
-        values = step_values(result)
-        if len(values) == 5:
-            return values
-        self._mend(FOUR_VALUES)
-        observation, reward, done, info = values
-        if timed_out(info):
-            return observation, reward, False, done, info
-        return observation, reward, done, False, info
-
 
 def _without_guards(env: Any) -> tuple[Any, list[int]]:
-    """Takes off what `gymnasium.make` puts on, since we do the same work. Gives the time limits."""
+    """Takes off what `make` puts on, since we do the same work. Gives the time limits."""
     limits = []
-    while type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
-        if type(env) is TimeLimit:
+    while type(env).__name__ in _GUARDS and type(env).__module__.startswith(("gym.", "gymnasium.")):
+        if type(env).__name__ == "TimeLimit" and env._max_episode_steps:
             limits.append(env._max_episode_steps)
         env = env.env
     return env, limits

@@ -9,7 +9,6 @@ import numpy as np
 
 from simhitch.contract import (
     DECIDING,
-    TERMINATED,
     TRUNCATED,
     Array,
     Column,
@@ -19,14 +18,8 @@ from simhitch.contract import (
     Spec,
 )
 from simhitch.loading.user_code import check_count
-from simhitch.sources.conventions import (
-    FOUR_VALUES,
-    NO_INFO,
-    Resetter,
-    status_of,
-    step_values,
-    timed_out,
-)
+from simhitch.sources.conventions import Resetter, status_of
+from simhitch.sources.repairs import five_values, with_info
 from simhitch.sources.roles import AgentId, AgentRoles, Grouping
 from simhitch.stepping.worlds import NOTHING, Agent, JointStep, MultiAgentWorld, Record, TimeStep
 
@@ -196,25 +189,18 @@ class NamedAgentsWorld(MultiAgentWorld):
                 self._metrics[name] = np.mean(values)
 
     def _reset_outcome(self, result: Any) -> Outcome:
-        if not (isinstance(result, tuple) and len(result) == 2):
-            self.mended(NO_INFO)
-            result = result, {}
-        observations, infos = result
+        observations, infos = with_info(result, None, self.mended)
         return Outcome(_by_agent("observation", observations), {}, {}, _by_agent("info", infos))
 
     def _step_outcome(self, result: Any) -> Outcome:
-        observations, rewards, *flags, infos = step_values(result)
+        observations, rewards, *flags, infos = five_values(result, self.mended)
         observations, rewards = _by_agent("observation", observations), _by_agent("reward", rewards)
         infos = _by_agent("info", infos)
-        if len(flags) == 1:
-            self.mended(FOUR_VALUES)
-            statuses = _old_statuses(_by_agent("done", flags[0]), infos)
-        else:
-            ends, cuts = map(_by_agent, ("terminated", "truncated"), flags)
-            statuses = {
-                each: status_of(ends.get(each, False), cuts.get(each, False))
-                for each in {**ends, **cuts}
-            }
+        ends, cuts = map(_by_agent, ("terminated", "truncated"), flags)
+        statuses = {
+            each: status_of(ends.get(each, False), cuts.get(each, False))
+            for each in {**ends, **cuts}
+        }
         return Outcome(observations, rewards, statuses, infos)
 
 
@@ -225,13 +211,3 @@ def _by_agent(what: str, value: Any) -> Mapping[Any, Any]:
         cause = f"is {reprlib.repr(value)}, where a dict with an entry for each agent is due"
         raise SimulatorError(cause, field=what)
     return value
-
-
-def _old_statuses(dones: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[Any, int]:
-    """A `done` that has no info of its own, such as RLlib's `__all__`, goes by the others'."""
-    any_timed_out = any(map(timed_out, (infos, *infos.values())))
-    statuses = {}
-    for each, done in dones.items():
-        is_cut = timed_out(infos[each]) or timed_out(infos) if each in infos else any_timed_out
-        statuses[each] = status_of(done, False) and (TRUNCATED if is_cut else TERMINATED)
-    return statuses

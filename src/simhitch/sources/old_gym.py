@@ -36,6 +36,9 @@ class _OldGenerator(np.random.Generator):
     def randint(self, low: Any, high: Any = None, size: Any = None) -> Any:
         return self.integers(low, high, size)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.bit_generator,)
+
 
 def _old_np_random(seed: int | None = None) -> tuple[_OldGenerator, int | None]:
     return _OldGenerator(np.random.PCG64(seed)), seed
@@ -87,8 +90,18 @@ def gym_importable() -> Iterator[None]:
                 del sys.modules[name]
 
 
-def restore_numpy_names() -> None:
-    """Without these, an environment from `gym.make` dies in its first step under NumPy 2."""
+def registries() -> list[dict[str, Any]]:
+    """Gymnasium's ids, and old gym's if something has imported that."""
+    old = getattr(sys.modules.get("gym.envs.registration"), "registry", gymnasium.registry)
+    old = getattr(old, "env_specs", old)
+    return [gymnasium.registry] if old is gymnasium.registry else [gymnasium.registry, old]
+
+
+def restore_old_names() -> None:
+    """Those of NumPy that gym needs, and those of gym 0.21's generator that gym 0.26 dropped."""
+    seeding = sys.modules.get("gym.utils.seeding")
+    if getattr(seeding, "RandomNumberGenerator", None) is np.random.Generator:
+        vars(seeding)["RandomNumberGenerator"] = _OldGenerator
     if "gym" in sys.modules:
         for name, value in _DROPPED_FROM_NUMPY.items():
             vars(np).setdefault(name, value)

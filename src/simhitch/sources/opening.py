@@ -15,7 +15,7 @@ from simhitch.loading.user_code import check_options, describe, option_names
 from simhitch.notes import notes_unfiltered
 from simhitch.randomness.global_generators import seeded_by_place
 from simhitch.sources import registry
-from simhitch.sources.old_gym import gym_importable, restore_numpy_names
+from simhitch.sources.old_gym import gym_importable, restore_old_names
 from simhitch.sources.source import Source
 from simhitch.stepping.boundary import Wrapper
 from simhitch.stepping.worlds import World, Worlds
@@ -71,7 +71,7 @@ def env_factory(
     target: Any, options: Mapping[str, Any]
 ) -> tuple[Callable[[], Any], dict[str, Any]]:
     """A maker of the user's own objects, before any adapter; and the options left for adapters."""
-    restore_numpy_names()
+    restore_old_names()
     if is_built(target):
         if others := [name for name in options if name not in ADAPTER_OPTIONS]:
             known = [*ADAPTER_OPTIONS, *option_names(registry.load(target, options))]
@@ -101,6 +101,18 @@ def adapt(env: Any, options: Mapping[str, Any], worlds: int = 1) -> World[Any, A
     return adapt(adapter(**options), {}, worlds)  # which may be another kind's environment
 
 
+def through(view: Any, batch: int | None = None) -> Callable[..., World[Any, Any] | Simulator]:
+    """For a kind's `load`: leaves a `View` of the environment to the kind that takes that."""
+
+    def adapted(**options: Any) -> World[Any, Any] | Simulator:
+        world = adapt(view, options)
+        view.mended = lambda repair: world.mended(repair)  # type: ignore[union-attr]
+        world.spec = dataclasses.replace(world.spec, batch=batch or world.spec.batch)
+        return world
+
+    return adapted
+
+
 def can_copy(instance: Any) -> bool:
     try:
         copy.deepcopy(instance)
@@ -125,7 +137,7 @@ def _build(target: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     except Exception as error:
         name = getattr(target, "__name__", None) or repr(target)
         raise InputError(f"cannot make {name}: {describe(error)}") from error
-    restore_numpy_names()
+    restore_old_names()
     return built
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from simhitch.contract import DECIDING, TERMINATED, TRUNCATED, SimulatorError, unknown
-from simhitch.sources.conventions import FOUR_VALUES, status_of, timed_out
+from simhitch.sources.conventions import status_of, timed_out
 from simhitch.sources.named_agents import MOST_EMPTY_STEPS, NamedAgentsWorld, Outcome
+from simhitch.sources.repairs import FOUR_VALUES
 from simhitch.sources.roles import AgentId
 from simhitch.stepping.worlds import NOTHING
 

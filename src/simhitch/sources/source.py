@@ -1,5 +1,6 @@
 """What to simulate. It is made once, at the edge, and travels whole."""
 
+import copy
 import dataclasses
 import inspect
 import os
@@ -8,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from simhitch.contract import InputError
 from simhitch.files.strict_json import name_of
 from simhitch.files.typed_json import from_typed_json, to_typed_json
+from simhitch.sources.old_gym import registries
 from simhitch.sources.references import fingerprint
 from simhitch.sources.registry import has_option
 
@@ -125,16 +126,18 @@ def _name(origin: Any) -> str | None:
 
 def _registered_here(origin: Any) -> Iterator[EnvSpec]:
     """Ids that a fresh interpreter may not know: the source's own, or the calling script's."""
-    for name, entry in gymnasium.registry.items():
+    for name, entry in (each for registry in registries() for each in registry.items()):
         maker: Any = entry.entry_point
         if isinstance(maker, str) and maker.startswith("__main__:"):
             maker = load_env_creator(maker)
         in_main = getattr(maker, "__module__", None) == "__main__"
         if name == origin if isinstance(origin, str) else in_main:
-            yield dataclasses.replace(entry, entry_point=maker)
+            entry = copy.copy(entry)
+            entry.entry_point = maker
+            yield entry
 
 
 def _received(origin: Any, options: Mapping[str, Any], registered: list[EnvSpec]) -> Source:
     for entry in registered:
-        gymnasium.registry.setdefault(entry.id, entry)
+        registries()[not isinstance(entry, EnvSpec)].setdefault(entry.id, entry)
     return Source(origin, options)

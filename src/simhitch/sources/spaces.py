@@ -41,7 +41,8 @@ class Spaces:
         others = [(path, space) for path, space in leaves if path[:1] != (MASK,)]
         self.mask_inside = bool(self._choices) and 0 < len(others) < len(leaves)
         self._observed = _named(others if self.mask_inside else leaves, "observation")
-        self.observation = {name: _field(name, each) for name, (_, each) in self._observed.items()}
+        self.leaves = {name: space for name, (_, space) in self._observed.items()}
+        self.observation = {name: _field(name, space) for name, space in self.leaves.items()}
         self.write: Callable[[Record], Any] = _writer(action_space, ())
         """An action in the form that the environment takes."""
         self.write_all: Callable[[Values], Iterable[Any]] = _column_writer(action_space, ())
@@ -49,7 +50,7 @@ class Spaces:
 
     def read(self, observation: Any) -> dict[str, Any]:
         """An observation by field name. Arrays are copied, since an environment may reuse them."""
-        record = self._uncopied(observation)
+        record = self.parts(observation)
         for name, value in record.items():
             if type(value) is np.ndarray:
                 record[name] = value.copy()
@@ -104,18 +105,8 @@ class Spaces:
         ends = np.cumsum([field.alternatives for field in self._choices.values()])
         return dict(zip(self._choices, np.split(flat, ends[:-1]), strict=True))
 
-    def repairs(self, earlier: Any, earlier_record: Record, observation: Any) -> Iterator[str]:
-        """What is put right, judged from two observations in a row and what `read` gave before."""
-        before = self._uncopied(earlier)
-        for name, value in self._uncopied(observation).items():
-            due = getattr(space := self._observed[name][1], "dtype", None)
-            is_array = isinstance(value, np.ndarray) and space_kind(space) == "Box"
-            if is_array and due is not None and value.dtype != due:
-                yield f"{name!r} is {value.dtype} in a {np.dtype(due)} space, so it is converted"
-            if not np.array_equal(before[name], earlier_record[name]):
-                yield f"{name!r} reuses one buffer, so it is copied"
-
-    def _uncopied(self, observation: Any) -> dict[str, Any]:
+    def parts(self, observation: Any) -> dict[str, Any]:
+        """An observation by field name, not copied."""
         record = {}
         for name, (path, _) in self._observed.items():
             try:

@@ -97,6 +97,26 @@ def act(simulator):
     return simulator.step({"agent": Actions([0], [0], values)}).rows["agent"]
 
 
+@pytest.mark.parametrize(("discount", "ending"), [(0.0, TERMINATED), (1.0, TRUNCATED)])
+def test_the_discount_tells_the_ending_and_a_first_step_has_no_reward(
+    discount, ending, monkeypatch
+):
+    specs = protocol.ActionObservationSpecs()
+    specs.CopyFrom(SPECS)
+    specs.observations[1].name = "discount"
+    monkeypatch.setitem(globals(), "SPECS", specs)
+
+    def spoil(reply):
+        reply.observations[1].CopyFrom(tensor_utils.pack_tensor(discount))
+        reply.observations[5].CopyFrom(tensor_utils.pack_tensor(np.float32(9)))
+
+    options = {"reward": "score", "observed": "board", "seeding": "none"}
+    with running(Foreign(spoil=spoil)) as address, simhitch.make(address, **options) as simulator:
+        rows = [simulator.reset([0], [0]).rows["agent"], *(act(simulator) for _ in range(3))]
+    assert [each.reward[0] for each in rows] == [0, 9, 9, 9]
+    assert [each.status[0] for each in rows] == [0, 0, 0, ending]
+
+
 def test_specs_become_fields_and_actions_fit_them():
     foreign = Foreign()
     options = {"settings": {"level": {"name": "maze"}}, "join_settings": {"width": 2}}

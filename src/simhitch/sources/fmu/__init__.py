@@ -3,9 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from simhitch.contract import Simulator
+from simhitch.contract import InputError, SampleTime, Simulator
 from simhitch.loading.user_code import check_count, check_options
-from simhitch.sources.fmu.description import describe_fmu, read_description
+from simhitch.sources.fmu.description import (
+    array_lengths,
+    describe_fmu,
+    is_energyplus,
+    read_description,
+    resize,
+)
 from simhitch.sources.fmu.settings import Settings
 from simhitch.sources.fmu.world import FmuWorld
 from simhitch.sources.outside import MOST_PROCESSES, Outline, Wanted
@@ -19,12 +25,18 @@ def open_fmu(path: Path, *, worlds: int, wanted: Wanted | None = None, **options
     check_options(Settings, options)
     check_count("worlds", worlds, most=MOST_PROCESSES)
     description = read_description(path)
+    task = wanted or Wanted()
+    lengths = array_lengths(description)
+    chosen = {name: entry for name, entry in task.start.items() if name in lengths}
+    lengths |= describe_fmu(description, path.stem).fixed("start", chosen)
+    resize(description, lengths)
+    _refuse_aliases(description, task)
     outline = describe_fmu(description, path.stem)
-    settings = Settings(**options).completed(
-        description, outline, wanted.horizon if wanted else None
-    )
-    spec = outline.spec(wanted or Wanted(), horizon=settings.horizon, batch=_BATCH)
-    return Worlds.of(lambda: FmuWorld(path, settings, outline, spec, wanted), worlds)
+    whole_days = is_energyplus(description, path)
+    settings = Settings(**options).completed(description, outline, task.horizon, whole_days)
+    sample_time = SampleTime(settings.step_size or 0)
+    spec = outline.spec(task, horizon=settings.horizon, batch=_BATCH, sample_time=sample_time)
+    return Worlds.of(lambda: FmuWorld(path, settings, lengths, outline, spec, wanted), worlds)
 
 
 def outline_fmu(path: Path, **options: Any) -> Outline:
@@ -32,3 +44,14 @@ def outline_fmu(path: Path, **options: Any) -> Outline:
     check_options(Settings, options)
     Settings(**options)  # which checks their values
     return describe_fmu(read_description(path), path.stem)
+
+
+def _refuse_aliases(description: Any, task: Wanted) -> None:
+    """One of the two values would be lost."""
+    for table, entries in (("action", task.action), ("start", task.start)):
+        names: dict[tuple[str, int], str] = {}
+        for each in (each for each in description.modelVariables if each.name in entries):
+            if (
+                first := names.setdefault((each.type, each.valueReference), each.name)
+            ) != each.name:
+                raise InputError(f"[{table}] {first} and {each.name} are one variable; keep one")

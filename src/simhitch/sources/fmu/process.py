@@ -1,15 +1,15 @@
 """Our end of the process that hosts an FMU."""
 
-import dataclasses
 import pickle
 import tempfile
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from simhitch.contract import SimulatorError
 from simhitch.processes.children import Child, ChildDiedError
-from simhitch.sources.fmu.host import serve
+from simhitch.sources.fmu.host import Instance, serve
 from simhitch.sources.fmu.settings import Settings
 
 _LEAST_STARTUP = 60.0
@@ -19,10 +19,12 @@ _STDERR = 2
 class FmuProcess(Child):
     """It starts loading at once. After a failure it is closed, since the FMU cannot be trusted."""
 
-    def __init__(self, path: Path, read: list[str], settings: Settings) -> None:
+    def __init__(
+        self, path: Path, read: list[str], structure: Mapping[str, Any], settings: Settings
+    ) -> None:
         folder = tempfile.mkdtemp(prefix="simhitch-fmu-")
-        opening = str(path), folder, read, dataclasses.asdict(settings)
-        super().__init__(partial(serve, opening), output=_STDERR, scratch=folder)
+        load = partial(Instance, path, Path(folder), read, structure, settings)
+        super().__init__(partial(serve, load), output=_STDERR, scratch=folder)
         self._deadline = settings.deadline
         self._is_loaded = False
 

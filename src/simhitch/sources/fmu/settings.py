@@ -10,6 +10,7 @@ from simhitch.loading.user_code import check_count, check_seconds
 from simhitch.sources.outside import Outline
 
 RESTARTS = ("instance", "reset", "process")
+_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,17 @@ class Settings:
         if self.restart not in (None, *RESTARTS):
             raise unknown("restart", self.restart, RESTARTS)
 
-    def completed(self, description: Any, outline: Outline, task_horizon: int | None) -> Self:
+    @property
+    def substep_size(self) -> float:
+        return (self.step_size or 0.0) / self.substeps
+
+    def time_after(self, substeps: int) -> float:
+        """Multiplied and not summed, so that rounding does not build up."""
+        return (self.start_time or 0.0) + substeps * self.substep_size
+
+    def completed(
+        self, description: Any, outline: Outline, task_horizon: int | None, whole_days: bool
+    ) -> Self:
         """With nothing left open. A horizon that is given replaces the FMU's default stop time."""
 
         def chosen(given: float | None, name: str) -> float | None:
@@ -67,7 +78,7 @@ class Settings:
                     " change step_size or stop_time"
                 )
         is_single = description.coSimulation.canBeInstantiatedOnlyOncePerProcess
-        return dataclasses.replace(
+        completed = dataclasses.replace(
             self,
             step_size=step_size,
             start_time=start_time,
@@ -76,6 +87,17 @@ class Settings:
             seed_parameter=self._seed_parameter(outline),
             restart=self.restart or ("reset" if is_single else "instance"),
         )
+        return dataclasses.replace(completed, stop_time=completed._end(stop_time, whole_days))
+
+    def _end(self, stop_time: float | None, whole_days: bool) -> float | None:
+        """The stop time that the FMU is told, which no step may pass even by rounding."""
+        if self.horizon is None:
+            return None
+        end = self.time_after(self.horizon * self.substeps - 1) + self.substep_size
+        if stop_time is not None and stop_time < math.inf:
+            end = max(end, stop_time)
+        start = self.time_after(0)
+        return start + _DAY * math.ceil((end - start) / _DAY) if whole_days else end
 
     def _seed_parameter(self, outline: Outline) -> str | None:
         if self.seed_parameter is None:

@@ -126,10 +126,9 @@ class RemoteWorld(SingleAgentWorld):
         )
         if reply.state not in _STATUSES:
             raise SimulatorError(f"the server's reply has the state {reply.state}, not 1, 2 or 3")
-        status = _STATUSES[reply.state]
-        if status == DECIDING and self._steps == self._remote.horizon:
-            status = TRUNCATED
-        return self.layout.read(reply.observations, status, self._steps)
+        step = self.layout.read(reply.observations, _STATUSES[reply.state], self._steps)
+        is_cut = step.status == DECIDING and self._steps == self._remote.horizon
+        return step._replace(status=TRUNCATED) if is_cut else step
 
 
 def _packed(settings: Record, prefix: str = "") -> dict[str, Any]:

@@ -7,6 +7,9 @@ import numpy as np
 from dm_env_rpc.v1 import tensor_spec_utils, tensor_utils
 
 from simhitch.contract import (
+    DECIDING,
+    TERMINATED,
+    TRUNCATED,
     Choice,
     Column,
     InputError,
@@ -59,12 +62,13 @@ class Layout:
         }
         special = [ALLOWED + name for name in self._masks] + [METRICS + n for n in self.metrics]
         special += [self.reward] if self.reward else []
+        special += [DISCOUNT] if DISCOUNT in self._tensors else []
 
         usable = [name for name in offered if name in self._tensors or name in messages]
         self.left_out = [name for name in offered if name not in usable and observed is None]
         self.left_out += [each.name for each in specs.actions.values() if not _is_numbers(each)]
         if observed is None:
-            observed = [name for name in usable if name not in (*special, REWARD, DISCOUNT)]
+            observed = [name for name in usable if name not in (*special, REWARD)]
         self.observation: dict[str, Column] = {}
         for name in observed:
             if name not in usable:
@@ -91,9 +95,13 @@ class Layout:
                 observation |= {f"{name}.{member}": each for member, each in values[name].items()}
             else:
                 observation[name] = values[name]
+        if status != DECIDING and DISCOUNT in values:
+            status = TRUNCATED if np.any(values[DISCOUNT]) else TERMINATED
+        # The first step of an episode has no reward, whatever its tensor still holds.
+        reward = np.squeeze(values[self.reward]) if self.reward and steps else 0.0
         return TimeStep(
             observation,
-            np.sum(values[self.reward]) if self.reward else 0.0,
+            reward,
             status,
             {name: values[ALLOWED + name].ravel() for name in self._masks},
             {name: values[METRICS + name] for name in self.metrics},
