@@ -90,7 +90,7 @@ def test_episodes_are_drawn_in_real_time_with_set_points_and_limits_and_without_
     comparison = simhitch.compare(Pair, "random", follow, episode=[0, 1, 2], **options)
     drawn, order = charts(tmp_path / "report.html"), np.argsort(comparison["follow"].returns)
     worst = drawn[f"Episode {order[0]}, the worst for follow"]
-    assert {"y[0] (m)", "u[1] (V)", "time (s)", "14", "set point", "ceiling 5"} <= worst
+    assert {"y[0] (m)", "u[1] (V)", "time (s)", "14", "set point", "ceiling: 5"} <= worst
     assert not {"r[0]", "60"} & worst  # 60 steps last 15 s
     assert f"Episode {order[2]}, the median for follow" in drawn
     assert all(any(title.startswith(f"Episode {n}") for title in drawn) for n in range(3))

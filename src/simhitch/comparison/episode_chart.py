@@ -180,7 +180,7 @@ def _draw(axes: Axes, panel: _Panel, times: Sequence[Array], colours: Sequence[s
     charts.near_bounds(axes, panel.bounds)
     for level, name in panel.limits.items():
         axes.axhline(level, **charts.LIMIT)
-        text, place = f"{charts.short(name, 40)} {number(level)}", axes.get_yaxis_transform()
+        text, place = f"{charts.short(name, 40)}: {number(level)}", axes.get_yaxis_transform()
         axes.text(0.995, level, text, transform=place, ha="right", va="bottom", color=charts.RED)
     axes.margins(y=0.08)
     charts.name_panel(axes, panel.title)

@@ -70,7 +70,7 @@ def _lines(
     charts.name_panel(strips, "where each holds")
     for row, name in enumerate(sweep.contenders):
         place = strips.get_yaxis_transform()
-        strips.plot(-0.02, row, "s", color=colours[name], transform=place, clip_on=False)
+        strips.plot([-0.04, -0.01], [row] * 2, color=colours[name], transform=place, clip_on=False)
     strips.set(xlabel=sweep.axes[0].label, ylim=(len(sweep.contenders) - 0.5, -0.5), yticks=[])
     for axes in (returns, *rates, strips):
         axes.set_xlim(values[0] - np.ptp(values) / 50, values[-1] + np.ptp(values) / 50)
