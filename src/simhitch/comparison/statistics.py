@@ -61,7 +61,7 @@ def outweighs_a_setback(gains: Array) -> bool:
     seen, and larger where the losses have the longer tail.
     """
     least, median, greatest = np.quantile(gains, [0, 0.5, 1])
-    setback = max(greatest, -least) + 2 * max(2 * median - least - greatest, 0)
+    setback = max(greatest, -least) + max(2 * median - least - greatest, 0)
     values = np.append(gains, -setback)
     rng = np.random.default_rng(0)
     batch = int(np.clip(_MOST_DRAWS // len(values), 1, _WEIGHTINGS))
