@@ -105,7 +105,7 @@ def test_a_partial_class_is_made_as_a_class_is():
         ("Rule(offset=high)", "quoted text"),
         ("Rule(1)", "needs its name"),
         ("Rule(offset=1, offset=2)", "name of its own"),
-        ("Rule(**{'offset': 1})", "name of its own"),
+        ("Rule(offset=1, **{'offset': 1})", "name of its own"),
         ("Rule(offset=1", "never closed"),
         ("Rule()(offset=1)", "follows the closing bracket"),
         ("Rule(ofset=1)", "did you mean 'offset'"),

@@ -96,11 +96,14 @@ class FunctionController(Controller):
         values = stacked(fields.action, records, rows.world, "action")
         return checked_actions(fields.action, values, rows.world)
 
+    def new_function(self, world: int) -> Function:
+        return self._make_function()
+
     def _answer(self, role: str, world: int, agent: int, observation: Any) -> dict[str, Any]:
         fields, functions = self._roles[role].action, self._functions.setdefault(world, {})
         try:
             if (role, agent) not in functions:
-                functions[role, agent] = self._make_function()
+                functions[role, agent] = self.new_function(world)
             answer = functions[role, agent](observation)
         except Exception as error:
             raise SimulatorError(f"it raised {describe(error)}", world=world) from error

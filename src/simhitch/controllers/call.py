@@ -1,6 +1,7 @@
 """A controller's name with its arguments, as users type it: `rule.py:Rule(gain=1.1)`."""
 
 import ast
+import keyword
 import math
 import re
 from collections.abc import Mapping
@@ -25,7 +26,10 @@ class ControllerCall:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Arguments are keywords with Python literals, or `inf`. Nothing is evaluated."""
+        """Arguments are keywords with Python literals, or `inf`. Nothing is evaluated.
+
+        A name that cannot be a keyword is given as in `**{"valve.a": 1}`.
+        """
         call = _CALL.fullmatch(text.strip())
         if call is None:
             return cls(text)
@@ -42,7 +46,7 @@ class ControllerCall:
         return type(self)(self.name, {**self.arguments, **arguments})
 
     def __str__(self) -> str:
-        listed = ", ".join(f"{name}={_plain(value)!r}" for name, value in self.arguments.items())
+        listed = ", ".join(_written(name, _plain(value)) for name, value in self.arguments.items())
         return f"{self.name}({listed})" if listed else self.name
 
 
@@ -62,21 +66,31 @@ def _keywords(bracketed: str) -> dict[str, Any]:
         raise InputError("each needs its name")
     keywords: dict[str, Any] = {}
     for each in call.keywords:
-        if each.arg is None or each.arg in keywords:
-            raise InputError("each needs a name of its own")
         try:
-            keywords[each.arg] = ast.literal_eval(_Infinity().visit(each.value))
+            value = ast.literal_eval(_Infinity().visit(each.value))
         except (TypeError, ValueError, RecursionError):
             raise InputError(
-                f"{each.arg} is not a number, quoted text, True, False, None or a list of those"
+                f"{each.arg or '**'} is not a number, quoted text, True, False, None or a list of"
+                " those"
             ) from None
+        named = {each.arg: value} if each.arg else value
+        if not isinstance(named, dict) or any(k in keywords or type(k) is not str for k in named):
+            raise InputError("each needs a name of its own")
+        keywords |= named
     return keywords
+
+
+def _written(name: str, value: Any) -> str:
+    is_keyword = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return f"{name}={value!r}" if is_keyword else f"**{ {name: value}!r}"
 
 
 def _plain(value: Any) -> Any:
     """NumPy's numbers print as calls, which are not literals."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(_plain, value))
     return value

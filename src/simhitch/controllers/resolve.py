@@ -16,6 +16,7 @@ from simhitch.controllers.basic import (
     RandomController,
 )
 from simhitch.controllers.call import ControllerCall
+from simhitch.controllers.classical import CLASSICAL, lacks_numbers
 from simhitch.controllers.sb3 import Sb3Controller, is_sb3_model
 from simhitch.loading.user_code import (
     check_options,
@@ -27,7 +28,7 @@ from simhitch.loading.user_code import (
 from simhitch.policy import Policy, load_policy
 from simhitch.targets.spaces import RoleView, normalize_of
 
-__all__ = ["FlatController", "baselines", "make_controller"]
+__all__ = ["FlatController", "baselines", "is_classical", "make_controller", "untuned_call"]
 
 
 def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
@@ -37,13 +38,15 @@ def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
 def make_controller(controller: Any, simulator: Simulator) -> Controller:
     """From a baseline's name, a policy file, `file.py:name`, a `Policy`, a `Controller`, a function
     of one observation, or an object with `predict`. A name may have arguments, as a
-    `ControllerCall` reads them.
+    `ControllerCall` reads them; `pid` and `constant` must have theirs.
 
     A class is made anew, and an object with `reset` is copied and reset, for each agent of each
     episode. Anything else is shared, so it must keep no memory.
     """
     if isinstance(controller, str | os.PathLike):
         return _from_name(os.fspath(controller), simulator)
+    if isinstance(controller, ControllerCall):
+        return _from_call(controller, simulator)
     made = controller.func if isinstance(controller, partial) else controller
     if inspect.isclass(made):
         return _from_class(made, controller, simulator)
@@ -61,17 +64,42 @@ def make_controller(controller: Any, simulator: Simulator) -> Controller:
     return FunctionController(simulator, lambda: function)
 
 
+def is_classical(call: ControllerCall, simulator: Simulator) -> bool:
+    """Whether it means our `pid` or `constant`, and not a baseline that takes its arguments."""
+    own = simulator.baselines().get(call.name)
+    return call.name in CLASSICAL and not (own and call.arguments.keys() <= {*option_names(own)})
+
+
+def untuned_call(controller: Any, simulator: Simulator) -> ControllerCall | None:
+    """If it names our `pid` or `constant`, and leaves the numbers to be found."""
+    if not isinstance(controller, str) or os.path.exists(controller):
+        return None
+    if not is_classical(call := ControllerCall.parse(controller), simulator):
+        return None
+    _check_arguments(call, CLASSICAL[call.name], simulator.spec)
+    return call if lacks_numbers(call.name, call.arguments) else None
+
+
 def _from_name(text: str, simulator: Simulator) -> Controller:
     makers, suffix = baselines(simulator), Path(text).suffix
     is_file = suffix != ".py" and (os.path.exists(text) or suffix in (".safetensors", ".zip"))
     if is_file and text not in makers:
         return load_policy(text).controller(simulator.spec)
-    call = ControllerCall.parse(text)
+    return _from_call(ControllerCall.parse(text), simulator)
+
+
+def _from_call(call: ControllerCall, simulator: Simulator) -> Controller:
+    if is_classical(call, simulator):
+        _check_arguments(call, CLASSICAL[call.name], simulator.spec)
+        if lacks_numbers(call.name, call.arguments):
+            raise InputError(f"{call} needs its numbers; `simhitch tune SOURCE {call}` finds them")
+        return CLASSICAL[call.name](simulator.spec, **call.arguments).controller(simulator.spec)
+    makers = baselines(simulator)
     if call.name in makers:
         _check_arguments(call, makers[call.name])
         return make_controller(_built(partial(makers[call.name], **call.arguments)), simulator)
     if not split_name(call.name)[0]:
-        raise unknown("controller", call.name, makers)
+        raise unknown("controller", call.name, {**makers, **CLASSICAL})
     found = load_object(call.name)
     if inspect.isclass(found):
         _check_arguments(call, found)

@@ -1,0 +1,1 @@
+"""Searches for a controller's best numbers, on paired episodes."""
