@@ -25,6 +25,7 @@ from simhitch.modelling.declarations import (
 )
 from simhitch.modelling.model import Model
 from simhitch.modelling.signals import steps, table
+from simhitch.moved import keep_old_names as _keep_old_names
 from simhitch.sims import BUILT_INS as _BUILT_INS
 from simhitch.version import __version__ as __version__
 
@@ -129,6 +130,8 @@ def _register_built_ins() -> None:
             kwargs={"source": source} | ({"agents": "team"} if source == "routing" else {}),
         )
 
+
+_keep_old_names()
 
 # A machine that only runs a policy needs no Gymnasium.
 if importlib.util.find_spec("gymnasium"):

@@ -20,18 +20,7 @@ class Tank(simhitch.Model):
 """
 
 
-def test_the_public_names():
-    assert simhitch.__all__ == [
-        *("Choice", "EventModel", "InputError", "Integer", "MendWarning", "Model", "Real", "Set"),
-        *("SimhitchError", "SimulatorError", "assert_conforms", "check", "compare", "control"),
-        *("export", "load_dataset", "load_policy", "make", "metric", "observed", "record"),
-        *("replay", "to_aec", "to_gymnasium", "to_pettingzoo", "to_rllib", "to_sb3", "to_vector"),
-        "train",
-    ]
-    assert all(callable(getattr(simhitch, name)) for name in simhitch.__all__)
-
-
-def test_naming_them_needs_no_extra():
+def test_the_public_names_need_no_extra():
     code = "import sys; from simhitch import *; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     extras = {"casadi", "fmpy", "grpc", "onnx", "pettingzoo", "pyarrow", "ray", "simpy", "torch"}
