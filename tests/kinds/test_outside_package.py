@@ -33,11 +33,13 @@ def installed(tmp_path, monkeypatch):
 
 def test_it_is_checked_trained_and_compared(installed, cli):
     source = "slots:0.1,0.9"
-    assert "A slot machine" in cli("show", "no such thing").stderr
+    assert "A slot machine" in cli("show", "?").stderr
     checked = cli("check", source, "--budget", 1)
     assert checked.returncode == 0 and " 0 errors" in checked.stdout
     trained = cli("train", source, "--out", "run", "--steps", 4000, "--no-check")
     assert trained.returncode == 0, trained.stderr
-    compared = cli("compare", source, "run", "random", "--set", "pulls=20", "--workers", 1, "--json")
+    compared = cli(
+        "compare", source, "run", "random", "--set", "pulls=20", "--workers", 1, "--json"
+    )
     policy, random = (each["mean"] for each in json.loads(compared.stdout)["controllers"])
     assert policy == pytest.approx(18, abs=1) and random == pytest.approx(10, abs=1.5)

@@ -104,7 +104,7 @@ def test_a_file_for_old_gym_loads_unedited(tmp_path):
 def test_an_id_in_old_gyms_registry_runs_with_its_time_limit(tmp_path, has_gym):
     if has_gym and not importlib.util.find_spec("gym"):
         pytest.skip("needs the package gym")
-    endless = OLD_FILE.replace("1.0, True", "1.0, False")
+    endless = OLD_FILE.replace("1.0, True", "min(1.0, np.Inf), False").replace("def seed", "def _")
     register = 'gym.register("Old-v0", entry_point="depots:Old", max_episode_steps=4)'
     (tmp_path / "depots.py").write_text(f"{endless}\n{register}")
     code = f"""{"" if has_gym else WITHOUT_GYM}
@@ -138,8 +138,8 @@ def test_a_file_that_makes_warnings_errors_still_gets_its_notes(tmp_path):
 
 
 def test_an_error_is_placed_at_the_users_line_and_not_in_numpy():
-    with pytest.raises(InputError, match=r"np.Inf.*\(test_gym.py, line"):
-        simhitch.make(lambda: np.Inf)
+    with pytest.raises(InputError, match=r"Singular matrix \(test_gym.py, line"):
+        simhitch.make(lambda: np.linalg.inv([[0]]))
 
 
 def test_a_nested_action_arrives_in_its_own_form():

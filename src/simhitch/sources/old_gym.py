@@ -12,8 +12,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-# Names that NumPy 2 dropped and that gym 0.21 to 0.26 still use.
-_DROPPED_FROM_NUMPY = {"bool8": np.bool_, "float_": np.float64}
+# Aliases that NumPy has dropped, and that gym and the code written for it still use.
+_DROPPED_FROM_NUMPY = {
+    "bool8": np.bool_,
+    "float_": np.float64,
+    "float": float,
+    "int": int,
+    "Inf": np.inf,
+    "infty": np.inf,
+    "NINF": -np.inf,
+    "NaN": np.nan,
+    "product": np.prod,
+}
 
 
 class OldEnv(gymnasium.Env[Any, Any]):
@@ -64,6 +74,7 @@ class _GymnasiumAsGym(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             vars(module)["Env"] = OldEnv
         if module.__name__ == "gym":
             importlib.import_module("gym.utils.seeding")
+            restore_old_names()
         elif module.__name__ == "gym.utils.seeding":
             vars(module)["np_random"] = _old_np_random
 
@@ -98,10 +109,12 @@ def registries() -> list[dict[str, Any]]:
 
 
 def restore_old_names() -> None:
-    """Those of NumPy that gym needs, and those of gym 0.21's generator that gym 0.26 dropped."""
-    seeding = sys.modules.get("gym.utils.seeding")
-    if getattr(seeding, "RandomNumberGenerator", None) is np.random.Generator:
-        vars(seeding)["RandomNumberGenerator"] = _OldGenerator
-    if "gym" in sys.modules:
-        for name, value in _DROPPED_FROM_NUMPY.items():
-            vars(np).setdefault(name, value)
+    """Once gym is imported: what NumPy 2 and gym 0.26 dropped, which older code still calls."""
+    if not (gym := sys.modules.get("gym")):
+        return
+    for name, value in _DROPPED_FROM_NUMPY.items():
+        vars(np).setdefault(name, value)
+    if hasattr(gym, "Env") and not hasattr(gym.Env, "seed"):
+        gym.Env.seed = OldEnv.seed
+        gym.Wrapper.seed = lambda self, seed=None: self.env.seed(seed)
+        gym.utils.seeding.RandomNumberGenerator = _OldGenerator
