@@ -203,6 +203,34 @@ def test_a_large_log_takes_a_few_times_its_size_in_memory(imported, tmp_path):
     assert peak < 7 * len(content)
 
 
+TAGGED = """
+sample_time = "1 min"
+[observation]
+level = { of = "LT101.PV", low = 0, high = 4, unit = "m", setpoint = "target" }
+target = { of = "LT101.SP", low = 0, high = 4 }
+[action]
+inflow = { of = "FC102.OP", low = 0, high = 1 }
+"""
+TAGS = "Time,LT101.SP,lt101.pv (m),FC102.OP\n08:00,2,1,0.5\n08:01,3,1.5,1\n08:02,3,2,\n"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("reward", ["", 'reward = "tracking"'])
+def test_a_task_names_a_historians_tags_and_needs_no_reward(imported, tmp_path, reward):
+    steps = imported(TAGS, reward + TAGGED)
+    assert (steps["observation.level"], steps["observation.target"]) == ([1, 1.5], [2, 3])
+    assert (steps["action.inflow"], steps["time"]) == ([0.5, 1], [0, 1])
+    assert steps["reward"] == pytest.approx([-0.5 / 2, -1 / 2 - 0.05])
+    assert str(simhitch.load_dataset(tmp_path / "data").spec.sample_time) == "1 min"
+    with pytest.raises(InputError, match=r"no column 'FC102.OP'; is 'FC120.OP' a misspelling"):
+        imported(TAGS.replace("102", "120"), reward + TAGGED)
+
+
+def test_rows_that_are_not_a_sample_time_apart_get_a_note(imported):
+    with pytest.warns(MendWarning, match="rows are 60 s apart.* the sample time is 10 s"):
+        imported(TAGS, TAGGED.replace("1 min", "10 s"))
+
+
 def test_time_and_temperature_are_told_apart(imported):
     task = 'reward = "-T"\n[observation]\nT = {}\n[action]\ninflow = { low = 0, high = 1 }'
     steps = imported("t,T,inflow\n0,50,0\n5,40,0\n10,60,0\n", task)

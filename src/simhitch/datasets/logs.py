@@ -10,6 +10,7 @@ from simhitch.contract import (
     Array,
     Column,
     InputError,
+    Role,
     Set,
     SimulatorError,
     Spec,
@@ -18,14 +19,16 @@ from simhitch.contract import (
 )
 from simhitch.contract.errors import say_mended
 from simhitch.datasets.dataset import Dataset
-from simhitch.datasets.folder import Folder, Part, arranged, step_fields
+from simhitch.datasets.folder import Folder, Part, arranged, group, step_fields
 from simhitch.datasets.overwriting import overwriting
 from simhitch.execution.resolve import make
 from simhitch.files.atomic import PathLike, check_unused, sole_writer
 from simhitch.files.columns import Table, headings
 from simhitch.files.tables import read_table
+from simhitch.modelling.tracking import TrackingReward
 from simhitch.stepping.episodes import steps_within
 from simhitch.tasks import Step, Task, read_task
+from simhitch.tasks.posing import TRACKING
 
 
 def import_log(
@@ -43,7 +46,10 @@ def import_log(
         rules = read_task(task) if str(task).lower().endswith(".toml") else None
         spec = _spec(task, rules, options)
         (name,) = spec.roles
-        steps, episodes = _cut(*_read_steps(log, spec, rules), spec.horizon)
+        steps = _cut(*_read_steps(log, spec, rules), spec.horizon)
+        if "reward" not in steps:
+            steps["reward"] = _tracking_rewards(steps, spec)
+        episodes = _episodes(steps)
         count = len(episodes["episode"])
         about = {"log": log.name, "episodes": count, "episodes_per_part": count}
         with overwriting(Folder(out, spec, about)) as folder:
@@ -57,16 +63,15 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
 
     (role,) = spec.roles.values()
     fields = {**role.columns, **role.action}
-    wanted = [heading for each, field in fields.items() for heading in headings(each, field)]
-    formulas = [each for each in (rules.reward, rules.terminated) if each] if rules else []
-    read = {"reward", *(each for formula in formulas for each in formula.names)}
-    read.update(rules.metrics or () if rules else ())
+    read = {"reward", *rules.names_read, *(rules.metrics or ())} if rules else {"reward"}
     extras = sorted(read - {*fields, "time"})
+    column = {name: name for name in (*fields, *extras)} | _renamed_columns(rules)
+    wanted = [each for name, field in fields.items() for each in headings(column[name], field)]
     labels = [
         each for each in (*EPISODE_HEADINGS, *TIME_HEADINGS) if each not in {*wanted} - {"time"}
     ]
     units = [getattr(field, "unit", "") for field in fields.values()]
-    table = _read(log, [*wanted, *extras], labels, units)
+    table = _read(log, [*wanted, *map(column.__getitem__, extras)], labels, units)
     line = read_timeline(table, labels, spec.simultaneous, spec.sample_time)
 
     # A step runs from one row to the next, so an episode's last row needs no action.
@@ -77,28 +82,36 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
     alone = ~(np.append(line.joined, False) | np.append(False, line.joined))
     _note_rows(table, alone, "it is alone in its episode, so it makes no step")
     acting, arrived = table.select(before), table.select(before + 1)
-    observed, actions = _values(table, role.columns), _values(acting, role.action)
+    observed, actions = _values(table, role.columns, column), _values(acting, role.action, column)
     others = {"time": line.time[before + 1]} | {
-        each: (acting if each == "reward" else arrived).numbers(each)
+        each: (acting if each == "reward" else arrived).numbers(column[each])
         for each in extras
-        if each in table
+        if column[each] in table
     }
     table.release()
     time, following = line.time[before], take(observed, before + 1)
     step = Step(following, actions, take(observed, before), others)
     del line, observed  # a large log's peak of memory is here
-    rewards, terminated = _judge(step, rules, arrived)
+    columns = _judge(step, role, rules, arrived) | {"time": time}
+    terminated = columns["terminated"]
     # What follows an ending is a restart, and not the outcome of an action.
     is_restart = np.append(False, terminated[:-1] & (np.diff(before) == 1))
     _note_rows(arrived, is_restart & terminated, "its episode has already ended, so it is left out")
-    columns = {"time": time, "reward": rewards, "terminated": terminated}
     groups = {"observation": step.previous, "action": actions, "next_observation": following}
     columns |= {
-        f"{group}.{n}": each for group, values in groups.items() for n, each in values.items()
+        f"{prefix}.{n}": each for prefix, values in groups.items() for n, each in values.items()
     }
     if is_restart.any():
         return take(columns, ~is_restart), before[~is_restart]
     return columns, before
+
+
+def _renamed_columns(rules: Task | None) -> dict[str, str]:
+    """Where a task has no source, `of` names a column of the log."""
+    if rules is None or rules.source is not None:
+        return {}
+    lines = {**rules.state, **rules.observation, **rules.action}
+    return {name: line.of for name, line in lines.items() if line.of}
 
 
 def _note_rows(table: Table, which: Array, note: str) -> None:
@@ -109,7 +122,8 @@ def _note_rows(table: Table, which: Array, note: str) -> None:
 def _spec(source: Any, rules: Task | None, options: Mapping[str, Any]) -> Spec:
     if rules is not None and rules.source is None:
         role = rules.role()
-        spec = Spec.single(rules.path.stem, role.observation, role.action, horizon=rules.horizon)
+        declared = {name: getattr(rules, name) for name in ("horizon", "sample_time", "limits")}
+        spec = Spec.single(rules.path.stem, role.observation, role.action, **declared)
     else:
         with make(source, **options) as simulator:
             spec = simulator.spec
@@ -129,9 +143,11 @@ def _read(
     return Table.of(log, read_as_text(log), expected, optional)
 
 
-def _values(table: Table, fields: Mapping[str, Column]) -> dict[str, Array]:
+def _values(
+    table: Table, fields: Mapping[str, Column], column: Mapping[str, str]
+) -> dict[str, Array]:
     """A value out of bounds is kept, as it may be true, but it often means another unit."""
-    values = {name: table.values(name, field) for name, field in fields.items()}
+    values = {name: table.values(column[name], field) for name, field in fields.items()}
     for name, field in fields.items():
         low, high = field.bounds
         outside = ((values[name] < low) | (values[name] > high)).reshape(len(table), -1).any(axis=1)
@@ -140,18 +156,23 @@ def _values(table: Table, fields: Mapping[str, Column]) -> dict[str, Array]:
     return values
 
 
-def _judge(step: Step, rules: Task | None, arrived: Table) -> tuple[Array, Array]:
-    """Each step's reward, and whether it ends its episode for good."""
+def _judge(step: Step, role: Role, rules: Task | None, arrived: Table) -> dict[str, Array]:
+    """Each step's "terminated", and its "reward" unless that is the tracking reward."""
+    written = rules and rules.reward
     try:
-        if rules is not None and rules.reward is not None:
-            return rules.rewards(step), rules.endings(step)
-        if "reward" not in step.others:
-            raise InputError(
-                "it has no column 'reward'; add one, or use a task file with a line"
-                ' such as reward = "reward.py:reward"'
-            )
-        rewards = step.others["reward"]
-        return rewards, rules.endings(step) if rules else np.zeros(len(rewards), bool)
+        columns = {"terminated": rules.endings(step) if rules else np.zeros(len(arrived), bool)}
+        if written and written.given == TRACKING and TRACKING not in step.others:
+            return columns
+        if rules and written:
+            return columns | {"reward": rules.rewards(step)}
+        if "reward" in step.others:
+            return columns | {"reward": step.others["reward"]}
+        if rules and rules.source is None and role.loops:
+            return columns
+        raise InputError(
+            "it has no column 'reward'; add one, or use a task file with a setpoint or a line"
+            ' such as reward = "reward.py:reward"'
+        )
     except InputError as error:
         raise InputError(f"{arrived.path}: {error}") from error
     except SimulatorError as error:
@@ -160,16 +181,31 @@ def _judge(step: Step, rules: Task | None, arrived: Table) -> tuple[Array, Array
         raise InputError(f"{place}: {error}") from error
 
 
-def _cut(steps: dict[str, Array], rows: Array, horizon: int | None) -> tuple[Values, Values]:
+def _cut(steps: dict[str, Array], rows: Array, horizon: int | None) -> dict[str, Array]:
     """The steps in episodes, which end where rows are not consecutive, and at the horizon."""
     step = steps_within(np.cumsum(np.diff(rows, prepend=-2) > 1))
     if horizon is not None:
         step %= horizon
     episode = np.cumsum(step == 0) - 1
     truncated = np.append(step[1:] == 0, True) & ~steps["terminated"]
-    steps |= {"episode": episode, "agent": 0 * episode, "step": step, "truncated": truncated}
+    return steps | {"episode": episode, "agent": 0 * episode, "step": step, "truncated": truncated}
+
+
+def _tracking_rewards(steps: Values, spec: Spec) -> Array:
+    """As a simulator would give them. An episode's first action counts as no move."""
+    (role,) = spec.roles.values()
+    rows, actions = np.arange(len(steps["step"])), group(steps, "action")
+    tracking = TrackingReward(role, len(rows))
+    tracking.note_setpoints(rows, group(steps, "observation"))
+    tracking.note_moves(rows, take(actions, rows - (steps["step"] > 0)), actions)
+    left = spec.horizon - 1 - steps["step"] if spec.horizon else 0
+    return tracking(rows, group(steps, "next_observation"), left * steps["terminated"])
+
+
+def _episodes(steps: Values) -> Values:
+    episode = steps["episode"]
     count = episode[-1] + 1
-    return steps, {
+    return {
         "episode": np.arange(count),
         "lost": np.zeros(count, bool),
         "steps": np.bincount(episode),

@@ -15,9 +15,9 @@ import numpy as np
 
 from simhitch.contract import Controller, InputError, Simulator, Spec
 from simhitch.controllers.resolve import make_controller
+from simhitch.datasets.buffer import EpisodeBuffer
 from simhitch.datasets.dataset import Dataset
 from simhitch.datasets.folder import FAULTS, Folder, Part, is_dataset, step_fields
-from simhitch.datasets.held import Held
 from simhitch.datasets.noise import Noisy
 from simhitch.datasets.overwriting import overwriting, replacement
 from simhitch.execution.resolve import open_simulator
@@ -215,9 +215,9 @@ def _parts(
     simulator: Simulator, controller: Controller, plan: Plan, size: int, count: Callable[[int], Any]
 ) -> Generator[Part, None, None]:
     """The plan's episodes, `size` at a time, each part as soon as all of its episodes are over."""
-    held = Held(simulator.spec, plan)
+    buffer = EpisodeBuffer(simulator.spec, plan)
     waiting = deque(slices(plan, size))
     for progress in play(simulator, controller, plan, remember=True):
-        count(held.add(progress))
-        while waiting and held.has(waiting[0].episodes):
-            yield held.release(waiting.popleft().episodes)
+        count(buffer.add(progress))
+        while waiting and buffer.has(waiting[0].episodes):
+            yield buffer.release(waiting.popleft().episodes)

@@ -11,7 +11,7 @@ from simhitch.stepping.ledger import Transitions
 from simhitch.stepping.rollout import Plan, Progress
 
 
-class Held:
+class EpisodeBuffer:
     """The rows that have not been written yet. Episodes are released in order of their numbers."""
 
     def __init__(self, spec: Spec, plan: Plan) -> None:
