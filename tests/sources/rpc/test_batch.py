@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pytest
-from tests.sources.test_events import Parcels
 
 import simhitch
 from simhitch.contract import LOST, RUNNING
@@ -15,6 +14,7 @@ from simhitch.sources.rpc.stream import Endpoint
 from simhitch.stepping.boundary import Wrapper
 from simhitch.stepping.rollout import Plan, play
 from simhitch.targets.rpc import Server
+from tests.modelling.test_events import Parcels
 from tests.served import Depot, Gate, depot_actions, serving
 
 both_ways = pytest.mark.parametrize("frames", [True, False], ids=["frames", "plain"])

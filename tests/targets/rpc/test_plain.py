@@ -4,9 +4,9 @@ import pytest
 from dm_env_rpc.v1 import dm_env_adaptor, tensor_utils
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as protocol
 from dm_env_rpc.v1.error import DmEnvRpcError
-from tests.sources.test_events import Parcels
 
 import simhitch
+from tests.modelling.test_events import Parcels
 from tests.served import Depot, connected, depot_actions, serving
 
 

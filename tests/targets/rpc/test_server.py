@@ -11,12 +11,12 @@ import safetensors.numpy
 from dm_env_rpc.v1 import dm_env_adaptor
 from dm_env_rpc.v1.error import DmEnvRpcError
 from google.protobuf.any_pb2 import Any
-from tests.sources.test_events import Parcels
 
 import simhitch
 from simhitch.protocols.rpc import frames
 from simhitch.stepping.boundary import Wrapper
 from simhitch.targets.rpc import Server
+from tests.modelling.test_events import Parcels
 from tests.served import Depot, Gate, connected, depot_actions, place, serving
 
 TOKEN = "0123456789abcdef"
