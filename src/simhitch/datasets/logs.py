@@ -150,7 +150,8 @@ def _values(
     values = {name: table.values(column[name], field) for name, field in fields.items()}
     for name, field in fields.items():
         low, high = field.bounds
-        outside = ((values[name] < low) | (values[name] > high)).reshape(len(table), -1).any(axis=1)
+        entries = ((values[name] < low) | (values[name] > high)).reshape(len(table), -1)
+        outside = np.asarray(entries.any(axis=1))
         limits = f"{low.min():g} to {high.max():g}"
         _note_rows(table, outside, f"{name!r} is outside {limits}, and is kept as it is")
     return values

@@ -163,7 +163,7 @@ def _frame_columns(frame: Any) -> list[tuple[str, Array]]:
 
 def _from_columns(spec: Spec, named: Sequence[tuple[str, Array]], origin: str) -> Values:
     """A data frame or a record array is read as a file with the same headings would be."""
-    columns = []
+    columns: list[tuple[str, Array]] = []
     for name, values in named:
         if values.dtype.kind == "f":
             values = values.astype(float)  # whose text gives the same number again
