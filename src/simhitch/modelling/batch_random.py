@@ -14,18 +14,24 @@ Size = int | tuple[int, ...] | None
 
 def shares(keys: Array, turn: Array | int, shape: tuple[int, ...]) -> Array:
     """For each key, the `turn`th array of that shape in its stream of numbers in (0, 1)."""
-    width = math.prod(shape)
-    first = keys + np.atleast_1d(turn * width).astype(np.uint64) * GOLDEN
-    bits = scramble(first + (np.arange(1, width + 1, dtype=np.uint64) * GOLDEN)[:, None])
-    numbers: Array = ((bits >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
-    return numbers.T.reshape(len(keys), *shape)
+    numbers: Array = ((_bits(keys, turn, shape) >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
+    return numbers
 
 
 def normal(keys: Array, turn: Array | int, shape: tuple[int, ...]) -> Array:
     """Like `shares`, but standard normal, by the Box-Muller transform."""
-    radius, angle = shares(keys, 2 * turn, shape), shares(keys, 2 * turn + 1, shape)
+    bits = _bits(keys, turn, shape)
+    radius = np.sqrt(-2 * np.log(((bits >> np.uint64(24)).view(np.int64) + 0.5) * 2.0**-40))
     # In single precision, the cosine takes a tenth of the time.
-    return np.asarray(np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle, dtype=np.float32))
+    angle = (bits.view(np.int64) & 0xFFFFFF).astype(np.float32) * (2 * math.pi * 2.0**-24)
+    return np.asarray(radius * np.cos(angle))
+
+
+def _bits(keys: Array, turn: Array | int, shape: tuple[int, ...]) -> Array:
+    width = math.prod(shape)
+    first = keys + np.atleast_1d(turn * width).astype(np.uint64) * GOLDEN
+    bits: Array = scramble(first + (np.arange(1, width + 1, dtype=np.uint64) * GOLDEN)[:, None])
+    return bits.T.reshape(len(keys), *shape)
 
 
 class BatchGenerator:

@@ -2,8 +2,7 @@
 
 import copy
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -69,8 +68,7 @@ class BatchedPlant(Simulator):
             {name: self._rows(name, each, len(worlds)) for name, each in given.items()}
         )
         fixed = {name: np.array(each) for name, each in (start or {}).items()}
-        with _calling("start"):
-            unread = starting.start(view, self._layout, fixed, self._rng(worlds))
+        unread = _called("start", starting.start, view, self._layout, fixed, self._rng(worlds))
         if self._equations:
             self._equations.begin(worlds)
         else:
@@ -89,31 +87,24 @@ class BatchedPlant(Simulator):
         else:
             self._advance(view, worlds)
             self._keep(view, worlds)  # which gives a row for each world to what has none
-        with _calling("reward"):
-            reward = _per_world("reward", view.reward(), count, ())
-        with _calling("terminated"):
-            is_over = _per_world("terminated", view.terminated(), count, ())
+        reward = _per_world("reward", _called("reward", view.reward), count, ())
+        is_over = _per_world("terminated", _called("terminated", view.terminated), count, ())
         self._keep(view, worlds)
         cut = np.where(self._steps[worlds] == self.spec.horizon, TRUNCATED, DECIDING)
         return self._frame(view, worlds, reward, np.where(is_over, TERMINATED, cut).astype(np.int8))
 
     def _advance(self, view: Any, worlds: Array) -> None:
-        with _calling("advance"):
-            if not self._unread:
-                view.advance(self._rng(worlds))
-                return
-            names, self._unread = self._unread, set()
-            self._examined |= names
-            with starting.noting_overwrites(view, names) as overwritten:
-                view.advance(self._rng(worlds))
+        if not self._unread:
+            _called("advance", view.advance, self._rng(worlds))
+            return
+        names, self._unread = self._unread, set()
+        self._examined |= names
+        with starting.noting_overwrites(view, names) as overwritten:
+            _called("advance", view.advance, self._rng(worlds))
         for name in overwritten:
             say_mended(f"{self.spec.name}: {starting.NO_EFFECT.format(name)}")
 
     def _integrated(self, equations: Equations, values: Values, worlds: Array) -> Values:
-        def derivatives(view: Any) -> Any:
-            with _calling("derivatives"):
-                return view.derivatives()
-
         def rates(rows: Array) -> Callable[[Values], Values]:
             view = self._view(values if len(rows) == len(worlds) else take(values, rows))
 
@@ -121,12 +112,14 @@ class BatchedPlant(Simulator):
                 vars(view).update({name: each.copy("K") for name, each in states.items()})
                 return {
                     name: _per_world(f"derivative of {name}", each, len(rows), fields[name].shape)
-                    for name, each in equations.checked(derivatives(view)).items()
+                    for name, each in equations.checked(
+                        _called("derivatives", view.derivatives)
+                    ).items()
                 }
 
             return of_states
 
-        fields = equations.fields(lambda: derivatives(self._view(values)))
+        fields = equations.fields(lambda: _called("derivatives", self._view(values).derivatives))
         return equations.advance(rates, worlds, values)
 
     def _view(self, values: Values) -> Any:
@@ -170,18 +163,16 @@ class BatchedPlant(Simulator):
 
     def _frame(self, view: Any, worlds: Array, reward: Array, status: Array) -> Frame:
         count, role = len(worlds), self.spec.roles[AGENT]
-        with _calling("a property"):
-            outputs = self._layout.read(view)
+        outputs = _called("a property", self._layout.read, view)
         observation = {
             n: _per_world(n, outputs[n], count, f.shape) for n, f in role.columns.items()
         }
-        with _calling("allowed"):
-            allowed = {
-                name: _per_world(f"mask of {name}", mask, count, (field.alternatives,))
-                if isinstance(field := role.action.get(name), Choice)
-                else mask
-                for name, mask in view.allowed().items()
-            }
+        allowed = {
+            name: _per_world(f"mask of {name}", mask, count, (field.alternatives,))
+            if isinstance(field := role.action.get(name), Choice)
+            else mask
+            for name, mask in _called("allowed", view.allowed).items()
+        }
         rows = Rows(worlds, np.zeros(count, np.int64), status, reward, observation, allowed)
         metrics = {name: getattr(view, name) for name in self.spec.metrics}
         time = self._steps[worlds].astype(float)
@@ -191,8 +182,12 @@ class BatchedPlant(Simulator):
 def _per_world(name: str, value: Any, count: int, shape: tuple[int, ...]) -> Array:
     """From one value for all worlds, an array with the worlds first, or a list of the entries."""
     if shape and isinstance(value, list | tuple) and len(value) == shape[0]:
-        entries = np.array([_per_world(name, each, count, shape[1:]) for each in value])
-        return entries.swapaxes(0, 1)
+        due = count, *shape[1:]
+        entries = [
+            each if getattr(each, "shape", 0) == due else _per_world(name, each, count, shape[1:])
+            for each in value
+        ]
+        value = np.array(entries).swapaxes(0, 1)
     array = np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise SimulatorError(f"is {reprlib.repr(value)}, where numbers are due", field=name)
@@ -204,10 +199,9 @@ def _per_world(name: str, value: Any, count: int, shape: tuple[int, ...]) -> Arr
     return np.full((count, *shape), array)
 
 
-@contextmanager
-def _calling(method: str) -> Iterator[None]:
+def _called(method: str, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        yield
+        return function(*arguments)
     except SimhitchError:
         raise
     except Exception as error:

@@ -67,7 +67,25 @@ class _Trial(NamedTuple):
     states: Array
     slope: Array
     error: Array
-    is_stiff: Array | bool
+    is_stiff: Callable[[], Array | bool]
+
+
+@dataclass
+class _Progress:
+    """Of some worlds, through one interval."""
+
+    states: Array
+    slope: Array
+    left: Array
+    step: Array
+    is_stiff: Array
+
+    def take(self, columns: Array) -> "_Progress":
+        return _Progress(*(each.take(columns, -1) for each in vars(self).values()))
+
+    def put(self, columns: Array, part: "_Progress") -> None:
+        for name, each in vars(self).items():
+            each[..., columns] = getattr(part, name)
 
 
 class Integrator:
@@ -97,37 +115,46 @@ class Integrator:
             return (lambda states: slope(bounds(states))) if bounds else slope
 
         states = bounds(states) if bounds else states.copy()
-        step, is_stiff = self._step[worlds], self._is_stiff[worlds]
-        left, active = np.full(len(worlds), duration), np.arange(len(worlds))
+        active, left = np.arange(len(worlds)), np.full(len(worlds), duration)
         with np.errstate(all="ignore"):
-            slope = bounded(active)(states)
+            whole = bounded(active)
+            now = _Progress(states, whole(states), left, self._step[worlds], self._is_stiff[worlds])
             for _ in range(MOST_ATTEMPTS):
-                stiff = is_stiff[active]
-                for method, order, columns in (
-                    (_dormand_prince, 5, active[~stiff]),
-                    (_rosenbrock, 4, active[stiff]),
-                ):
-                    if not len(columns):
-                        continue
-                    before, remaining = states.take(columns, 1), left[columns]
-                    size = remaining / np.maximum(np.ceil(remaining / step[columns]), 1)
-                    scale = np.abs(before) + floor
-                    trial = method(bounded(columns), before, slope.take(columns, 1), size, scale)
-                    allowed = self._tolerance * np.maximum(scale, np.abs(trial.states))
-                    ratio = (np.abs(trial.error) / allowed + 0 * trial.slope).max(axis=0)
-                    # fmax shrinks the step where the ratio is NaN.
-                    step[columns] = size * np.minimum(np.fmax(0.9 * ratio ** (-1 / order), 0.1), 5)
-                    kept = np.flatnonzero(ratio <= 1)
-                    after, moved = trial.states.take(kept, 1), columns[kept]
-                    states[:, moved] = bounds(after) if bounds else after
-                    slope[:, moved] = trial.slope.take(kept, 1)
-                    left[moved] -= size[kept]
-                    is_stiff[moved] |= (trial.is_stiff & (remaining > 4 * size))[kept]
-                active = active[(left[active] > 0) & (step[active] > _SHORTEST * duration)]
+                stiff = now.is_stiff[active]
+                for columns in (active[~stiff], active[stiff]):
+                    if len(columns) == len(worlds):
+                        now = self._attempt(whole, now, floor, bounds)
+                    elif len(columns):
+                        part = self._attempt(bounded(columns), now.take(columns), floor, bounds)
+                        now.put(columns, part)
+                active = np.flatnonzero((now.left > 0) & (now.step > _SHORTEST * duration))
                 if not len(active):
                     break
-        self._step[worlds], self._is_stiff[worlds] = np.where(left > 0, np.inf, step), is_stiff
-        return states, np.flatnonzero(left > 0)
+        failed = now.left > 0
+        self._step[worlds], self._is_stiff[worlds] = (
+            np.where(failed, np.inf, now.step),
+            now.is_stiff,
+        )
+        return now.states, np.flatnonzero(failed)
+
+    def _attempt(self, f: Slope, now: _Progress, floor: Array, bounds: Bounds | None) -> _Progress:
+        """One step of worlds that use the same method. Each keeps it if it is accurate enough."""
+        method, order = (_rosenbrock, 4) if now.is_stiff[0] else (_dormand_prince, 5)
+        steps = np.maximum(np.ceil(now.left / now.step), 1)
+        size, scale = now.left / steps, np.abs(now.states) + floor
+        trial = method(f, now.states, now.slope, size, scale)
+        # Any slope that is not finite has made the error so too.
+        ratio = (np.abs(trial.error) / np.maximum(scale, np.abs(trial.states))).max(axis=0)
+        ratio /= self._tolerance
+        # fmax shrinks the step where the ratio is NaN.
+        step = size * np.minimum(np.fmax(0.9 * ratio ** (-1 / order), 0.1), 5)
+        kept, is_stiff = ratio <= 1, now.is_stiff
+        if (is_slow := kept & (steps > 4)).any():
+            is_stiff = is_stiff | (is_slow & trial.is_stiff())
+        states, slope = bounds(trial.states) if bounds else trial.states, trial.slope
+        if not kept.all():
+            states, slope = np.where(kept, states, now.states), np.where(kept, slope, now.slope)
+        return _Progress(states, slope, now.left - kept * size, step, is_stiff)
 
 
 def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:
@@ -135,9 +162,13 @@ def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: A
     for weights in _EXPLICIT_STAGES:
         points.append(states + size * _combined(weights, slopes))
         slopes.append(f(points[-1]))
-    # The last two stages are at the same time, so their difference shows the fastest rate.
-    change = (np.abs(slopes[-1] - slopes[-2]) / scale).max(axis=0)
-    is_stiff = size * change > _STIFF * (np.abs(points[-1] - points[-2]) / scale).max(axis=0)
+
+    def is_stiff() -> Array:
+        """The last two stages are at the same time, so their difference shows the fastest rate."""
+        change = (np.abs(slopes[-1] - slopes[-2]) / scale).max(axis=0)
+        distance = (np.abs(points[-1] - points[-2]) / scale).max(axis=0)
+        return np.asarray(size * change > _STIFF * distance)
+
     return _Trial(points[-1], slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), is_stiff)
 
 
@@ -154,7 +185,8 @@ def _rosenbrock(f: Slope, states: Array, slope: Array, size: Array, scale: Array
         point = states + _combined(weights, increments)
         increments.append(_combined(f(point) + _combined(couplings, increments) / size, inverse))
     after = point + increments[-1]
-    return _Trial(after, f(after), increments[-1], True)
+    slope = f(after)
+    return _Trial(after, slope, increments[-1] + 0 * slope, lambda: True)
 
 
 def _jacobian(f: Slope, states: Array, slope: Array, scale: Array) -> Array:

@@ -144,7 +144,6 @@ class ControlProblem(Wrapper):
         # Each action as it was last applied, and each signal as it is due.
         self._inputs = PerWorld(self.worlds, self._plant_role.action)
         self._uncertain = PerWorld(self.worlds, problem.uncertain)
-        self._first_levels: dict[str, Array] = {}  # of steps, where a start fixes them; else NaN
         self._at_rest = at_rest(self._role.action)
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
@@ -158,11 +157,11 @@ class ControlProblem(Wrapper):
             if name not in start:
                 start[name] = draw(name, each, seeds)
             self._uncertain.put(name, worlds, start[name])
-        for name in self._signals.keys() & (start.keys() | self._first_levels.keys()):
-            if name not in self._first_levels:
-                self._first_levels[name] = np.full(self._inputs.arrays[name].shape, np.nan)
-            self._first_levels[name][worlds] = start.pop(name, np.nan)
-        self._sample(worlds)
+        for name, sample in self._signals.items():
+            value = (
+                start.pop(name) if name in start else sample(self._keys[name][worlds], 0 * worlds)
+            )
+            self._inputs.put(name, worlds, value)
         for name in self._signals.keys() & self.inner.spec.start.keys():
             start[name] = self._inputs.get(name, worlds)
         return self._presented(self.inner.reset(worlds, seeds, start or None), None)
@@ -179,23 +178,18 @@ class ControlProblem(Wrapper):
             self._tracking.note_moves(worlds, last, applied)
         frame = self.inner.step({self._name: Actions(worlds, given.agent, applied)})
         self._steps[worlds] += 1
-        self._sample(worlds)
+        self._update_signals(worlds)
         return self._presented(frame, self._tracking)
 
     def baselines(self) -> Mapping[str, Callable[..., Controller]]:
         """The plant's, as long as they can see and set all that they are used to."""
         return self.inner.baselines() if has_same_names(self._role, self._plant_role) else {}
 
-    def _sample(self, worlds: Array) -> None:
-        step = self._steps[worlds]
+    def _update_signals(self, worlds: Array) -> None:
         for name, sample in self._signals.items():
-            value = sample(self._keys[name][worlds], step)
-            signal = self._problem.signals[name]
-            if name in self._first_levels and isinstance(signal, Steps):
-                fixed = self._first_levels[name][worlds]
-                fixed[signal.level(step, self._clock) > 0] = np.nan
-                value = np.where(np.isnan(fixed), value, fixed)
-            self._inputs.put(name, worlds, value)
+            due = worlds[self._problem.signals[name].changes(self._steps[worlds], self._clock)]
+            if len(due):
+                self._inputs.put(name, due, sample(self._keys[name][due], self._steps[due]))
 
     def _presented(self, frame: Frame, tracking: TrackingReward | None) -> Frame:
         rows = {name: self._rows(each, tracking) for name, each in frame.rows.items() if len(each)}

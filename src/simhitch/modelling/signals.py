@@ -34,6 +34,10 @@ class Signal(ABC):
     def sampler(self, name: str, field: Column, clock: SampleTime, horizon: int | None) -> Sampler:
         """Its values for that field."""
 
+    def changes(self, step: Array, clock: SampleTime) -> Array | slice:
+        """Where its value may differ from that of the step before."""
+        return slice(None)
+
     def beside(self, folder: Path) -> "Signal":
         """With any file that it names looked for in that folder."""
         return self
@@ -57,14 +61,17 @@ class Steps(Signal):
             raise InputError("steps need a range to be drawn from; give a low below a high")
         return partial(self._sample, field, low, high, clock)
 
-    def level(self, step: Array, clock: SampleTime) -> Array:
+    def changes(self, step: Array, clock: SampleTime) -> Array:
+        return np.asarray(self._level(step, clock) != self._level(step - 1, clock))
+
+    def _level(self, step: Array, clock: SampleTime) -> Array:
         """How often the value has changed by then."""
         return (step * (clock.value / self.every) + _ROUNDING).astype(np.int64)
 
     def _sample(
         self, field: Column, low: Array, high: Array, clock: SampleTime, keys: Array, step: Array
     ) -> Array:
-        return _spread(field, shares(keys, self.level(step, clock), field.shape), low, high)
+        return _spread(field, shares(keys, self._level(step, clock), field.shape), low, high)
 
 
 @dataclass(frozen=True)
