@@ -8,7 +8,7 @@ from simhitch.encoding.checks import checked_all
 from simhitch.encoding.codec import ObservationCodec, declared_scaling
 from simhitch.encoding.packed import packer
 from simhitch.randomness.seeds import SeedSeries, episode_seeds, uniform
-from simhitch.sims.reactor import books, plant
+from simhitch.sims.reactor import episodes, plant
 
 FIELDS = {"level": Real(0, 4), "flows": Real(shape=(2,))}
 
@@ -55,4 +55,4 @@ def test_a_worlds_seeds_do_not_depend_on_its_neighbours():
 def test_the_reactors_compiled_draws_are_the_common_ones():
     seeds = np.array([0, 7, 2**40])
     drawn = plant.STEADY * (1 + plant.START_SPREAD * (2 * uniform(seeds, 3) - 1))
-    assert books.random_starts(seeds).T.tolist() == np.minimum(drawn, plant.HIGHEST).tolist()
+    assert episodes.random_starts(seeds).T.tolist() == np.minimum(drawn, plant.HIGHEST).tolist()

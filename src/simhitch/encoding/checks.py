@@ -65,7 +65,7 @@ def checked_all(
 ) -> Values:
     """Every field's value, checked, in declared order."""
     table = table_of(values, fields)
-    if table is not None and len(table) == len(worlds) and _is_small(table.ravel("K")):
+    if table is not None and len(table) == len(worlds) and _is_small(table):
         return values
     if values.keys() != fields.keys():
         raise _wrong_names(what, fields, values, int(worlds[0]) if len(worlds) else None)
@@ -112,7 +112,8 @@ def unstacked(values: Values) -> list[dict[str, Any]]:
 
 def _is_small(array: Array) -> bool:
     """The sum of squares is the fastest proof that every number is finite and not too large."""
-    return float(np.vdot(array, array)) <= _LARGEST
+    flat = array.ravel("K")
+    return float(np.vdot(flat, flat)) <= _LARGEST
 
 
 def _padded(name: str, field: Set, sets: Sequence[Any], worlds: Array) -> dict[str, Array]:

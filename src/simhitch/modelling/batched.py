@@ -1,6 +1,5 @@
 """Runs a `Model` whose methods take arrays over all worlds."""
 
-import copy
 import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -57,6 +56,8 @@ class BatchedPlant(Simulator):
         self._equations = Equations(layout, model, worlds) if layout.is_integrated else None
         self._kept = PerWorld(worlds, {})
         self._seeds, self._steps = np.zeros(worlds, np.int64), np.zeros(worlds, np.int64)
+        self._sets_outputs = False
+        """Whether `derivatives` sets attributes, which must then be those of the final states."""
         self._unread: set[str] = set()
         self._examined: set[str] = set()
 
@@ -84,6 +85,8 @@ class BatchedPlant(Simulator):
         self._steps[worlds] += 1
         if self._equations:
             vars(view).update(self._integrated(self._equations, values, worlds))
+            if self._sets_outputs:
+                _called("derivatives", view.derivatives)
         else:
             self._advance(view, worlds)
             self._keep(view, worlds)  # which gives a row for each world to what has none
@@ -119,12 +122,19 @@ class BatchedPlant(Simulator):
 
             return of_states
 
-        fields = equations.fields(lambda: _called("derivatives", self._view(values).derivatives))
+        fields = equations.fields(lambda: self._first_derivatives(values))
         return equations.advance(rates, worlds, values)
 
+    def _first_derivatives(self, values: Values) -> Any:
+        view = self._view(values)
+        before = dict(vars(view))
+        rates = _called("derivatives", view.derivatives)
+        self._sets_outputs = any(each is not before.get(n) for n, each in vars(view).items())
+        return rates
+
     def _view(self, values: Values) -> Any:
-        view = copy.copy(self._model)
-        vars(view).update(values)
+        view = object.__new__(type(self._model))
+        vars(view).update(vars(self._model), **values)
         return view
 
     def _rng(self, worlds: Array) -> BatchGenerator:

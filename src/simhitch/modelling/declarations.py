@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeAlias
@@ -47,10 +48,14 @@ class Measurement(Declaration):
 
     of: str
 
+    @cached_property
+    def reference(self) -> Reference:
+        return Reference.parse(self.of)
+
     def __get__(self, model: Any, owner: type | None = None) -> Any:
         if model is None:
             return self
-        reference = Reference.parse(self.of)
+        reference = self.reference
         whole = getattr(model, reference.name)
         if not reference.index or isinstance(whole, Declaration):
             return whole

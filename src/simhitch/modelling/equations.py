@@ -29,6 +29,11 @@ class Equations:
         self.trouble: dict[int, str] = {}
         """By world, why `derivatives()` last had no value in this step."""
 
+    @property
+    def count(self) -> int:
+        """Of named states."""
+        return len(self._fields)
+
     def begin(self, worlds: Array) -> None:
         self._integrator.begin(worlds)
 
@@ -39,7 +44,7 @@ class Equations:
         return self._fields
 
     def checked(self, rates: Any) -> Mapping[str, Any]:
-        if not isinstance(rates, Mapping) or rates.keys() != self._fields.keys():
+        if not isinstance(rates, dict) or rates.keys() != self._fields.keys():
             raise SimulatorError(f"derivatives() must always give {', '.join(self._fields)}")
         return rates
 
@@ -68,7 +73,7 @@ class Equations:
         return self._named(after)
 
     def _states_of(self, rates: Any) -> dict[str, Real]:
-        if not isinstance(rates, Mapping) or not rates:
+        if not isinstance(rates, dict) or not rates:
             raise SimulatorError(
                 'derivatives() must return a dict such as {"level": rate}, not '
                 + reprlib.repr(rates)

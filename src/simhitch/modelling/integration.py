@@ -52,15 +52,16 @@ _ROSENBROCK_COUPLINGS = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
 class Bounds:
     """Where states stop: a column each."""
 
-    low: Array
-    high: Array
+    def __init__(self, low: Array, high: Array) -> None:
+        # One number for all states takes half the time.
+        self._ends = [end.flat[0] if (end == end[0]).all() else end for end in (low, high)]
 
     def __call__(self, states: Array) -> Array:
-        return np.asarray(np.minimum(np.maximum(states, self.low), self.high))
+        clipped: Array = states.clip(*self._ends)
+        return clipped
 
 
 class _Trial(NamedTuple):
@@ -158,18 +159,20 @@ class Integrator:
 
 
 def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:
-    slopes, points = [slope], []
+    slopes, point = [slope], states
     for weights in _EXPLICIT_STAGES:
-        points.append(states + size * _combined(weights, slopes))
-        slopes.append(f(points[-1]))
+        earlier, point = point, _combined(weights, slopes)
+        point *= size
+        point += states
+        slopes.append(f(point))
 
     def is_stiff() -> Array:
         """The last two stages are at the same time, so their difference shows the fastest rate."""
         change = (np.abs(slopes[-1] - slopes[-2]) / scale).max(axis=0)
-        distance = (np.abs(points[-1] - points[-2]) / scale).max(axis=0)
+        distance = (np.abs(point - earlier) / scale).max(axis=0)
         return np.asarray(size * change > _STIFF * distance)
 
-    return _Trial(points[-1], slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), is_stiff)
+    return _Trial(point, slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), is_stiff)
 
 
 def _rosenbrock(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:

@@ -133,7 +133,7 @@ class Layout:
                     self._check_measurement(each)
 
     def _check_measurement(self, each: Measurement) -> None:
-        reference = Reference.parse(each.of)
+        reference = each.reference
         if reference.name == each.name:
             raise InputError("it cannot be measured from itself; leave out `of`")
         if (whole := self._attribute(reference.name)) and not isinstance(each.field, Set):

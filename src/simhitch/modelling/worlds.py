@@ -21,7 +21,7 @@ from simhitch.contract import (
     SimulatorError,
     Values,
 )
-from simhitch.encoding.checks import checked, unstacked
+from simhitch.encoding.checks import checked
 from simhitch.loading.user_code import describe
 from simhitch.modelling import starting
 from simhitch.modelling.equations import Equations
@@ -54,7 +54,13 @@ class ModelWorld(SingleAgentWorld):
         self._steps = 0
         self.set(copy.deepcopy(self.layout.at_rest))
         unread = starting.start(self.model, self.layout, start, self._rng)
-        self._unread = set() if self.layout.is_integrated else unread - self._examined
+        if self.layout.is_integrated:  # whose states are arrays from then on
+            states = {name: getattr(self.model, name) for name in self.layout.states}
+            self.set(
+                {name: np.array(e) for name, e in states.items() if isinstance(e, list | tuple)}
+            )
+        else:
+            self._unread = unread - self._examined
         return self._report(0.0, DECIDING)
 
     def step(self, action: Record) -> TimeStep:
@@ -92,7 +98,7 @@ class IntegratedWorlds(Worlds):
 
     def __init__(self, members: Sequence[ModelWorld]) -> None:
         super().__init__(members)
-        self._members = members
+        self._models: list[Any] = [member.model for member in members]
         self._equations = Equations(members[0].layout, members[0].model, self.worlds)
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
@@ -101,54 +107,59 @@ class IntegratedWorlds(Worlds):
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         worlds = actions[AGENT].world
-        members = [self._members[world] for world in worlds.tolist()]
-        for member, action in zip(members, unstacked(actions[AGENT].values), strict=True):
-            member.set(action)
-        fields = self._equations.fields(lambda: self._derivatives(int(worlds[0]), {}))
+        models = [self._models[world] for world in worlds.tolist()]
+        _set_each(models, actions[AGENT].values)
+        fields = self._equations.fields(lambda: self._first_derivatives(int(worlds[0])))
         before = {
-            name: checked(name, field, [getattr(each.model, name) for each in members], worlds)
+            name: checked(name, field, [getattr(each, name) for each in models], worlds)
             for name, field in fields.items()
         }
         after = self._equations.advance(
             lambda rows: partial(self._rates, worlds[rows]), worlds, before
         )
-        for member, values in zip(members, unstacked(after), strict=True):
-            member.set(values)
+        _set_each(models, after)
         return super().step(actions)
 
-    def _rates(self, worlds: Array, states: Values) -> Values:
-        # NumPy's own numbers, whose roots are never complex.
-        rows = zip(*(each.copy() for each in states.values()), strict=True)
-        rates = [
-            self._rates_or_nan(world, dict(zip(states, row, strict=True)))
-            for world, row in zip(worlds.tolist(), rows, strict=True)
-        ]
-        return {
-            name: _stacked(name, each.shape, [one[name] for one in rates], worlds)
-            for name, each in states.items()
-        }
-
-    def _rates_or_nan(self, world: int, states: Record) -> Record:
-        """The integrator may try a state for which `math` has no answer."""
+    def _first_derivatives(self, world: int) -> Any:
         try:
-            return self._equations.checked(self._derivatives(world, states))
-        except SimulatorError as error:
-            if not isinstance(error.__cause__, ArithmeticError | ValueError):
-                raise
-            self._equations.trouble[world] = error.cause
-            return {name: each * np.nan for name, each in states.items()}
-
-    def _derivatives(self, world: int, states: Record) -> Any:
-        model: Any = self._members[world].model
-        vars(model).update(states)
-        try:
-            return model.derivatives()
+            return self._models[world].derivatives()
         except Exception as error:
-            raise SimulatorError(f"derivatives() raised {describe(error)}", world=world) from error
+            raise _raised(error, world) from error
+
+    def _rates(self, worlds: Array, states: Values) -> Values:
+        models = [self._models[world] for world in worlds.tolist()]
+        for name, column in states.items():
+            # NumPy's own numbers, whose roots are never complex.
+            for model, value in zip(models, column.copy(), strict=True):
+                setattr(model, name, value)
+        rates: list[Any] = []
+        for model in models:
+            try:
+                rates.append(model.derivatives())
+            except Exception as error:
+                failure = _raised(error, world := int(worlds[len(rates)]))
+                # The integrator may try a state for which `math` has no answer.
+                if not isinstance(error, ArithmeticError | ValueError):
+                    raise failure from error
+                self._equations.trouble[world] = failure.cause
+                rates.append({name: each[0] * np.nan for name, each in states.items()})
+        return {name: self._stacked(name, e.shape, rates, worlds) for name, e in states.items()}
+
+    def _stacked(self, name: str, shape: tuple[int, ...], rates: list[Any], worlds: Array) -> Array:
+        with suppress(LookupError, TypeError, ValueError):
+            array = np.array([each[name] for each in rates], float)
+            if array.shape == shape and set(map(len, rates)) == {self._equations.count}:
+                return array
+        entries = [self._equations.checked(each)[name] for each in rates]
+        return checked(f"derivative of {name}", Real(shape=shape[1:]), entries, worlds)
 
 
-def _stacked(name: str, shape: tuple[int, ...], rates: list[Any], worlds: Array) -> Array:
-    with suppress(TypeError, ValueError):
-        if (array := np.array(rates, float)).shape == shape:
-            return array
-    return checked(f"derivative of {name}", Real(shape=shape[1:]), rates, worlds)
+def _set_each(models: Sequence[Model], values: Values) -> None:
+    for name, column in values.items():
+        cells = column.tolist() if column.ndim == 1 else column.copy()
+        for model, cell in zip(models, cells, strict=True):
+            setattr(model, name, cell)
+
+
+def _raised(error: Exception, world: int) -> SimulatorError:
+    return SimulatorError(f"derivatives() raised {describe(error)}", world=world)

@@ -77,6 +77,11 @@ class Task:
         tables = self.observation, self.state, self.action
         return {name: line for table in tables for name, line in table.items() if line.signal}
 
+    def column(self, name: str) -> str:
+        """What a log may call a field, besides its name."""
+        line = self.observation.get(name) or self.action.get(name)
+        return (line and line.of) or name
+
     def role(self) -> Role:
         """The fields as the file alone declares them, for when no source is opened."""
         with at(self.path):

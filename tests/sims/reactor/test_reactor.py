@@ -7,6 +7,7 @@ import pytest
 
 import simhitch
 from simhitch import InputError, SimulatorError
+from simhitch.contract import AGENT, TERMINATED, Actions
 from simhitch.sims.reactor.dynamics import advance
 from simhitch.sims.reactor.rules import Tracking
 
@@ -151,3 +152,20 @@ def test_bad_options_are_named(options, message):
 def test_an_impossible_start_is_refused():
     with pytest.raises(SimulatorError, match="'h' cannot start at -1"):
         simhitch.to_gymnasium("reactor").reset(options={"start": {"h": -1}})
+
+
+def test_an_episode_fails_exactly_when_it_breaks_a_declared_limit():
+    reactor = simhitch.make("reactor", worlds=64)
+    assert str(reactor.spec.sample_time) == "0.1 min"
+    rows, rng, broken = (
+        reactor.reset(range(64), range(64)).rows[AGENT],
+        np.random.default_rng(0),
+        set(),
+    )
+    while len(rows := rows.deciding()):
+        action = {"Tc": rng.uniform(25, 35, len(rows)), "qout": 0.05 + rows.world / 500}
+        rows = reactor.step({AGENT: Actions(rows.world, rows.agent, action)}).rows[AGENT]
+        beyond = {name: limit.excess(rows) > 0 for name, limit in reactor.spec.limits.items()}
+        assert np.array_equal(beyond["runaway"] | beyond["level"], rows.status == TERMINATED)
+        broken |= {name for name, each in beyond.items() if each.any()}
+    assert broken == {"runaway", "level"}

@@ -7,13 +7,16 @@ import numpy as np
 
 from simhitch.contract import (
     AGENT,
+    TRUE,
     Actions,
     Array,
     Controller,
     Frame,
     InputError,
+    Limit,
     Real,
     Rows,
+    SampleTime,
     Simulator,
     SimulatorError,
     Spec,
@@ -23,7 +26,7 @@ from simhitch.contract import (
 from simhitch.encoding.packed import packer
 from simhitch.loading.user_code import check_count
 from simhitch.modelling.formula import Formula, Step
-from simhitch.sims.reactor import books, plant
+from simhitch.sims.reactor import episodes, plant
 from simhitch.sims.reactor.baselines import Pid, Steady
 from simhitch.sims.reactor.drawing import draw
 from simhitch.sims.reactor.dynamics import advance
@@ -40,6 +43,11 @@ _OBSERVATION = {
 }
 _METRICS = {"failed": Real(0, 1)}
 _named, _measured = packer(_OBSERVATION), packer(_METRICS)
+_true = packer({TRUE + name: Real() for name in _OBSERVATION})  # the gauges stop at their bounds
+_LIMITS = {
+    "runaway": Limit("T", high=plant.HIGHEST[1]),
+    "level": Limit("h", low=plant.LOWEST[2], high=plant.HIGHEST[2]),
+}
 _ACTION = {
     name: Real(low, high, unit=unit)
     for (name, unit), low, high in zip(
@@ -89,8 +97,7 @@ class Reactor(Simulator):
         self._rules = _rules(rules, worlds, horizon, dense_reward, compute_diffs_on_reward)
         self._reward = _formula("reward", reward, vectorized, "reward", "failed")
         self._terminated = _formula("terminated", terminated, vectorized)
-        self._books = np.ones((books.ROWS, worlds))
-        self._state = self._books[:3]
+        self._table = np.ones((episodes.ROWS, worlds))
         # Nearly all that can be learned happens while the plant settles, so train on that part.
         shorter = {"options": {"horizon": 40}} if rules == "default" else {}
         self.spec = Spec.single(
@@ -101,6 +108,8 @@ class Reactor(Simulator):
             metrics=_METRICS,
             horizon=self._rules.horizon,
             batch=1024,
+            sample_time=SampleTime(plant.STEP, "min"),
+            limits=_LIMITS,
             training=_TRAINING | shorter,
         )
 
@@ -123,21 +132,23 @@ class Reactor(Simulator):
         return {"steady": Steady, "pid": Pid, "mpc": _mpc}
 
     def render(self, world: int) -> Array:
-        return draw(self._state[:, world])
+        return draw(self._table[:3, world])
 
     def _begin(self, worlds: Array, seeds: Array, start: Values) -> None:
-        state = books.random_starts(seeds)
+        state = episodes.random_starts(seeds)
         for name, values in start.items():
             state[list(_START).index(name)] = _possible(name, values, worlds)
         state = self._rules.rounded(state)
         self._rules.begin(worlds, state)
-        self._books[books.STEPS][worlds] = -1
-        books.keep(self._books, worlds, state, np.zeros(len(worlds)), np.zeros(len(worlds), bool))
+        self._table[episodes.STEPS][worlds] = -1
+        episodes.store(
+            self._table, worlds, state, np.zeros(len(worlds)), np.zeros(len(worlds), bool)
+        )
 
     def _advance(self, worlds: Array, action: Values) -> None:
         rules = self._rules
         coolant, outflow = rules.rounded(action["Tc"]), rules.rounded(action["qout"])
-        before = self._state.take(worlds, axis=1)
+        before = self._table[:3].take(worlds, axis=1)
         after = advance(before, coolant, outflow, rules.tolerance, rules.runaway)
         reward, failed = rules.judge(worlds, before, after)
         if self._terminated:
@@ -147,18 +158,21 @@ class Reactor(Simulator):
         if self._reward:
             others = {"reward": reward, "failed": failed}
             reward = self._reward(Step(_observed(after), action, _observed(before), others), worlds)
-        books.keep(self._books, worlds, after, reward, failed)
+        episodes.store(self._table, worlds, after, reward, failed)
 
     def _frame(self, worlds: Array) -> Frame:
-        seen, reward, failed, status, time = books.latest(self._books, worlds, self._rules.horizon)
+        horizon = self._rules.horizon
+        state, seen, reward, failed, status, time = episodes.latest(self._table, worlds, horizon)
         ended = status.astype(bool)
         paid = self._rules.paid(worlds, reward, ended)
-        rows = Rows(worlds, np.zeros(len(worlds), np.int64), status, paid, _named(seen))
+        rows = Rows(
+            worlds, np.zeros(len(worlds), np.int64), status, paid, _named(seen), {}, _true(state)
+        )
         return Frame({AGENT: rows}, worlds, ended.view(np.int8), time, _measured(failed[:, None]))
 
 
 def _observed(state: Array) -> Values:
-    return _named(books.observed(state))
+    return _named(episodes.observed(state))
 
 
 def _formula(key: str, given: Any, vectorized: bool, *others: str) -> Formula | None:

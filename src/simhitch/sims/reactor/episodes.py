@@ -1,4 +1,4 @@
-"""The bookkeeping around a step. In NumPy it would cost more than the step does."""
+"""One table of all worlds' episodes. In NumPy, updating it would cost more than the step does."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def observed(state: Array) -> Array:
 
 
 @compiled
-def keep(table: Array, worlds: Array, state: Array, reward: Array, failed: Array) -> None:
+def store(table: Array, worlds: Array, state: Array, reward: Array, failed: Array) -> None:
     """Enters what a step has brought these worlds, and counts it."""
     for place, world in enumerate(worlds):
         for row in range(3):
@@ -50,8 +50,8 @@ def keep(table: Array, worlds: Array, state: Array, reward: Array, failed: Array
 
 
 @compiled
-def latest(table: Array, worlds: Array, horizon: int) -> tuple[Array, Array, Array, Array, Array]:
-    """Of these worlds: the observations, rewards, failures, statuses and times."""
+def latest(table: Array, worlds: Array, horizon: int) -> tuple[Array, ...]:
+    """Of these worlds: the states, observations, rewards, failures, statuses and times."""
     own = np.empty((ROWS, len(worlds)))
     for row in range(ROWS):
         for place, world in enumerate(worlds):
@@ -60,4 +60,4 @@ def latest(table: Array, worlds: Array, horizon: int) -> tuple[Array, Array, Arr
     for place in range(len(worlds)):
         going = TRUNCATED if own[STEPS, place] >= horizon else DECIDING
         status[place] = TERMINATED if own[_FAILED, place] else going
-    return observed(own[:3]), own[_REWARD], own[_FAILED], status, own[STEPS] * STEP
+    return own[:3].T, observed(own[:3]), own[_REWARD], own[_FAILED], status, own[STEPS] * STEP
