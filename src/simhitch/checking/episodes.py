@@ -1,27 +1,50 @@
 """The record of an episode, in one form for every API. Rules read nothing else of it."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from simhitch.checking.leaves import Leaves
-from simhitch.checking.policies import Controls, Policy
+from simhitch.checking.policies import Controls, Entry, Policy
 from simhitch.checking.sites import Site
-from simhitch.checking.values import difference
+from simhitch.checking.trajectories import Trajectory
+from simhitch.checking.values import difference, entries, flat, numbers
+from simhitch.contract import Array
+from simhitch.sources.spaces import MASK
 
 if TYPE_CHECKING:
     from simhitch.checking.drivers.base import Driver
 
 EVERYONE = object()
+_MOST_ENTRIES = 256
 
 
 class Detour(NamedTuple):
-    """Another policy takes over: for one agent or everyone, at one step or at all of them."""
+    """Another policy takes over: by default for every agent, step and entry of the action."""
 
     policy: Policy
     agent: Any = EVERYONE
-    step: int | None = None
+    steps: Container[int] | None = None
+    entry: Entry | None = None
+    within: tuple[float, float] | None = None
+    """The entry is replaced only while its level lies between these."""
+
+    def applies(self, agent: Any, step: int) -> bool:
+        return self.agent in (EVERYONE, agent) and (self.steps is None or step in self.steps)
+
+    def merged(self, usual: Array, other: Array, controls: Controls) -> Array:
+        if self.entry is None:
+            return other
+        levels, position = usual.copy(), self.entry.position
+        if self.entry in controls.entries and (
+            not self.within or self.within[0] <= usual[position] <= self.within[1]
+        ):
+            levels[position] = other[position]
+        return levels
 
 
 class Trial(NamedTuple):
@@ -37,6 +60,8 @@ class Trial(NamedTuple):
     stirred: str | None = None
     """The one of those generators, or "*" for all, that is fixed to something else."""
     detour: Detour | None = None
+    plain_integers: bool = False
+    """Whether a discrete action is sent as an `int`, and not as a NumPy integer."""
 
 
 @dataclass(slots=True)
@@ -76,6 +101,11 @@ class Turn:
     warned_at: Site | None = None
     """Where NumPy first warned of an invalid operation."""
 
+    @property
+    def reward(self) -> float:
+        """That of all agents together."""
+        return sum(numbers(self.rewards))
+
 
 class Failure(NamedTuple):
     """A call that did not return."""
@@ -99,6 +129,8 @@ class Episode:
     spaces: dict[Any, Any] = field(default_factory=dict)
     """Each agent's observation space, as it was when the agent appeared."""
     controls: dict[Any, Controls] = field(default_factory=dict)
+    levels: list[Array] = field(default_factory=list)
+    """What each action was made from, in order."""
     failure: Failure | None = None
     failed_action: Any = None
     doubtful: bool = False
@@ -118,6 +150,36 @@ class Episode:
             leaves.add(agent, "obs", space, seen)
         return leaves
 
+    @cached_property
+    def trajectory(self) -> Trajectory | None:
+        """With all agents as one. None unless every step gives as many numbers, all finite."""
+        if self.failure or not 0 < self.steps < len(self.turns):
+            return None
+        read = flat if self.entry_names else _checksum
+        rows = [read(turn.observations) for turn in self.turns]
+        actions = [flat(turn.action) for turn in self.turns[1:]]
+        if len(set(map(len, rows))) > 1 or len(set(map(len, actions))) > 1 or not len(rows[0]):
+            return None
+        arrays = np.array(rows), np.array(actions), np.array([t.reward for t in self.turns[1:]])
+        last = self.turns[-1]
+        terminated = last.over and bool(last.terminated) and not last.truncated
+        is_finite = all(np.isfinite(each).all() for each in arrays)
+        return Trajectory(*arrays, terminated) if is_finite else None
+
+    @property
+    def entry_names(self) -> list[str]:
+        """For each column of the trajectory's observations; "" for a mask's. None are given for
+        an observation so large that the trajectory holds only its checksum.
+        """
+        parts = list(entries(self.turns[0].observations, "obs"))
+        if sum(array.size for _, array in parts) > _MOST_ENTRIES:
+            return []
+        return [
+            "" if path.endswith(MASK) else f"{path}{list(index) or ''}"
+            for path, array in parts
+            for index in np.ndindex(array.shape)
+        ]
+
     def forget_originals(self) -> None:
         """Frees what only `watch` needs. The last observation waits for the next reset."""
         vars(self).pop("leaves", None)
@@ -129,6 +191,17 @@ class Episode:
 
     def actions(self, steps: int) -> list[Any]:
         return [*(turn.action for turn in self.turns[1:]), self.failed_action][:steps]
+
+
+def trajectories_of(episodes: Iterable[Episode]) -> list[tuple[Episode, Trajectory]]:
+    """The episodes that have a trajectory as wide as the first one's, each with it."""
+    pairs = [(each, each.trajectory) for each in episodes if each.trajectory]
+    widths = [(each.observations.shape[1], each.actions.shape[1]) for _, each in pairs]
+    return [pair for pair, width in zip(pairs, widths, strict=True) if width == widths[0]]
+
+
+def _checksum(value: Any) -> Array:
+    return np.array([sum(zlib.crc32(array.tobytes()) for _, array in entries(value))], float)
 
 
 def turn_difference(one: Turn, other: Turn) -> str | None:

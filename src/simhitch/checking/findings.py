@@ -10,8 +10,10 @@ from typing import Any, Literal, TypeAlias
 
 from simhitch.files.strict_json import plain
 
-Severity: TypeAlias = Literal["error", "warning"]
+Severity: TypeAlias = Literal["error", "warning", "note"]
 Paint: TypeAlias = Callable[[str, Severity], str]
+
+OUT_OF_TIME = "the time budget ran out"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Finding:
 
     def text(self, paint: Paint = lambda text, severity: text) -> str:
         head = paint(f"{self.severity}[{self.kind}]", self.severity)
-        return "\n".join([f"{head}: {self.message}", *self._source(), *self._notes()])
+        return "\n".join([f"{head}: {self.message}", *self._source(), *self._details()])
 
     def _source(self) -> Iterator[str]:
         if self.file and self.line:
@@ -53,7 +55,7 @@ class Finding:
             if code := linecache.getline(self.file, self.line).strip():
                 yield f"{self.line:>4} | {code}"
 
-    def _notes(self) -> Iterator[str]:
+    def _details(self) -> Iterator[str]:
         yield f"     = where: {self.where}" + (f", agent {self.agent}" if self.agent else "")
         if self.step is not None:
             reset = "reset()" if self.seed is None else f"reset(seed={self.seed})"
@@ -84,13 +86,18 @@ class Report:
         return [each for each in self.findings if each.severity == "warning"]
 
     @property
+    def notes(self) -> list[Finding]:
+        """What may be deliberate. A note fails nothing."""
+        return [each for each in self.findings if each.severity == "note"]
+
+    @property
     def ok(self) -> bool:
         return not self.errors
 
     def assert_ok(self, *, strict: bool = False) -> None:
-        """Raises AssertionError, with the report, on any error; if `strict`, on any finding."""
+        """Raises AssertionError, with the report, on any error; if `strict`, on a warning."""
         __tracebackhide__ = True
-        if self.errors or (strict and self.findings):
+        if self.errors or (strict and self.warnings):
             raise AssertionError(f"{self._verdict()}\n\n{self}")
 
     def to_json(self) -> dict[str, Any]:
@@ -113,7 +120,10 @@ class Report:
     def _verdict(self) -> str:
         found = f"{counted(len(self.errors), 'error')}, {counted(len(self.warnings), 'warning')}"
         work = f"{counted(self.steps, 'step')} of {counted(self.episodes, 'episode')}"
-        return f"{self.source} ({self.api}): {found} in {work}"
+        found += f", {counted(len(self.notes), 'note')}" if self.notes else ""
+        late = sum(why.startswith(OUT_OF_TIME) for why in self.not_tried.values())
+        caveat = f"; the budget ran out, with {counted(late, 'experiment')} not tried to the end"
+        return f"{self.source} ({self.api}): {found} in {work}{caveat if late else ''}"
 
 
 def counted(number: int, noun: str) -> str:

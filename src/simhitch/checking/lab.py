@@ -2,20 +2,23 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from simhitch.checking import chance, state
 from simhitch.checking.drivers.base import CONTRACT, resets_noted
 from simhitch.checking.episodes import Episode, Trial, turn_difference
+from simhitch.checking.findings import OUT_OF_TIME
 from simhitch.checking.guard import Call, CallFailedError, Guard
 from simhitch.checking.job import Job
 from simhitch.checking.runs import Instance, Run
-from simhitch.checking.sites import Site
+from simhitch.checking.sites import Site, attribute
 from simhitch.checking.subject import Subject
 from simhitch.contract import InputError, SimhitchError
+
+Result = TypeVar("Result")
 
 
 class NotTriedError(Exception):
@@ -46,6 +49,7 @@ class Lab:
         self.steps = self.resets = 0
         self._hangs = list(job.fatal)
         self._resets: list[tuple[Any, Site]] = []
+        self._results: dict[Any, Any] = {}
         self._making = 0.0
         self._main: Instance | None = None
         self._end = self._stage_end = math.inf
@@ -53,6 +57,7 @@ class Lab:
         cleanup.callback(self._retire)
         first = self.main
         self.api, self.inner = first.driver.api, first.inner
+        self._wrappers = state.wrappers(first.env)
         self.is_singleton = False
         """Whether the factory gives the same object every time."""
         self.shared_at_first = state.fingerprints(state.shared(self.inner))
@@ -76,7 +81,7 @@ class Lab:
 
     def require_time(self, seconds: float = 0) -> None:
         if not self.in_time or self.time_left < seconds:
-            raise NotTriedError("the time budget ran out before it was finished; raise --budget")
+            raise NotTriedError(f"{OUT_OF_TIME} before it was finished; raise --budget")
 
     # Instances
 
@@ -211,6 +216,22 @@ class Lab:
     def require_repeatable(self) -> None:
         if self.unrepeatable:
             raise NotTriedError("no episode can be played twice alike, so none can be compared")
+
+    def repeatable_episodes(self) -> list[Episode]:
+        """Those of the survey that can be played again with a change."""
+        self.require_repeatable()
+        return [each for each in self.episodes if each.trial.seeded and each.steps and each.turns]
+
+    def once(self, experiment: Callable[["Lab"], Result]) -> Result:
+        """The result of an experiment that several rules need."""
+        if experiment not in self._results:
+            self._results[experiment] = experiment(self)
+        return cast(Result, self._results[experiment])
+
+    def assignment(self, path: str) -> Site | None:
+        """Where the environment, or the wrapper that a path begins with, sets that attribute."""
+        owner, _, rest = path.partition(".")
+        return attribute(self._wrappers.get(owner, self.inner), f"self.{rest}")
 
     def shared_changes(self) -> list[str]:
         """What all instances share and has changed since the first was made."""

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,14 @@ def steady(name: str, level: float) -> Policy:
     return Policy(name, lambda rng, size, _: np.full(size, level), math.inf)
 
 
+def scripted(name: str, script: Sequence[Array], repeat_from: int = 0) -> Policy:
+    """The given levels in order, and then again and again from `repeat_from` on."""
+    lead, loop = script[:repeat_from], script[repeat_from:]
+    return Policy(
+        name, lambda rng, size, n: lead[n] if n < len(lead) else loop[(n - len(lead)) % len(loop)]
+    )
+
+
 RANDOM = Policy("random", lambda rng, size, _: rng.random(size))
 SLOW = Policy("slowly changing", RANDOM.levels, 12)
 CONSTANT = Policy("constant", RANDOM.levels, math.inf)
@@ -40,13 +49,23 @@ MIDDLE = steady("middle", 0.5)
 ZERO = steady("zero", math.nan)
 
 
+class Entry(NamedTuple):
+    """One number of an action."""
+
+    name: str
+    position: int
+    """Among the levels."""
+    low: float
+    high: float
+    is_continuous: bool
+
+
 class Controls:
     """One action space, and how to make its actions from levels."""
 
-    def __init__(self, space: Any, plain_integers: bool) -> None:
+    def __init__(self, space: Any) -> None:
         self.space = space
         self.fields: dict[str, Column] = {}
-        self._integer = int if plain_integers else np.int64
         self._own_rules = not type(space).sample.__module__.startswith(("gym.", "gymnasium."))
         try:
             self._spaces = Spaces(Discrete(1), space)
@@ -56,6 +75,18 @@ class Controls:
             self.fields = dict(self._spaces.action)
         self._ranges = {name: _usable_range(field) for name, field in self.fields.items()}
         self.size = sum(len(low) for low, _ in self._ranges.values())
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Those that can take more than one value."""
+        found: list[Entry] = []
+        for name, field in () if self._own_rules else self.fields.items():
+            stem = name if name.startswith("action") else f"action.{name}"
+            for index, low, high in zip(np.ndindex(field.shape), *self._ranges[name], strict=True):
+                is_continuous = not isinstance(field, Choice | Integer)
+                label = f"{stem}{list(index) or ''}"
+                found.append(Entry(label, len(found), float(low), float(high), is_continuous))
+        return [each for each in found if each.low < each.high]
 
     def allowed(self, mask: Any) -> tuple[dict[str, list[Array]], str | None]:
         """The allowed alternatives of each element of each Choice; and what is wrong, if any."""
@@ -77,7 +108,7 @@ class Controls:
                 return {}, "allows no action, although the agent must act"
         return allowed, None
 
-    def action(self, levels: Array, allowed: dict[str, list[Array]]) -> Any:
+    def action(self, levels: Array, allowed: dict[str, list[Array]], plain_integers: bool) -> Any:
         if self._own_rules and not allowed:
             sampler = copy.deepcopy(self.space)  # so that the environment's generator is left alone
             sampler.seed(int(np.nan_to_num(levels).sum() * 2**24))
@@ -86,9 +117,11 @@ class Controls:
         for name, field in self.fields.items():
             low, high = self._ranges[name]
             level = levels[end : (end := end + len(low))]
-            if len(level) and math.isnan(level[0]):
-                level = (-low / np.maximum(high - low, 1e-30)).clip(0, 1)
-            record[name] = self._value(field, low, high, level, allowed.get(name))
+            if math.isnan(level.sum()):
+                zero = (-low / np.maximum(high - low, 1e-30)).clip(0, 1)
+                level = np.where(np.isnan(level), zero, level)
+            value = self._value(field, low, high, level, allowed.get(name))
+            record[name] = int(value) if plain_integers and type(value) is np.int64 else value
         return self._spaces.write(record)
 
     def _value(
@@ -96,7 +129,7 @@ class Controls:
     ) -> Any:
         if isinstance(field, Choice) and not field.shape:
             options = allowed[0] if allowed else range(field.counts[0])
-            return self._integer(low[0] + _pick(options, level[0]))
+            return np.int64(low[0] + _pick(options, level[0]))
         if allowed:
             value = low + [_pick(*each) for each in zip(allowed, level, strict=True)]
         elif isinstance(field, Choice | Integer):

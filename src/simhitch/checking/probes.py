@@ -21,9 +21,9 @@ _MOST_LIMITS = 8
 
 def followed(lab: Lab, trial: Trial, on: Instance) -> tuple[Episode, History]:
     run = lab.begin(trial, on)
-    history = {path: [place.value] for path, place in state.quantities(on.inner).items()}
+    history = {path: [place.value] for path, place in state.quantities(on.env).items()}
     while lab.advance(run):
-        now = state.quantities(on.inner)
+        now = state.quantities(on.env)
         history = {path: [*seen, now[path].value] for path, seen in history.items() if path in now}
     return run.episode, history
 
@@ -32,7 +32,7 @@ def meddled(lab: Lab, trial: Trial, on: Instance, step: int, path: str, amount: 
     """An episode in which `amount` is added to one number after a step."""
     run = lab.begin(trial, on, tampered=True)
     while lab.advance(run):
-        if run.episode.steps == step and (place := state.quantities(on.inner).get(path)):
+        if run.episode.steps == step and (place := state.quantities(on.env).get(path)):
             place.add(amount)
     return run.episode
 

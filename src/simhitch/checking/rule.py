@@ -32,6 +32,8 @@ class Rule:
     """What the adapters do about it; empty if nothing. A finding may still say `mended=False`."""
     stops_training: ClassVar[bool] = True
     """Whether `train` refuses to start on this error, unless it is mended."""
+    explained_by: ClassVar[tuple[str, ...]] = ()
+    """Kinds that name the cause of this one. Beside one of them, it is left out."""
     tries: ClassVar[str] = ""
     """Its experiment, in a few words."""
     order: ClassVar[int] = 0
@@ -52,10 +54,10 @@ class Rule:
         """Plays episodes of its own, after the survey."""
         return ()
 
-    @staticmethod
-    def is_explained(finding: Finding, others: Collection[Finding]) -> bool:
+    @classmethod
+    def is_explained(cls, finding: Finding, others: Collection[Finding]) -> bool:
         """Whether another finding names the cause of this one, which is then left out."""
-        return False
+        return any(each.kind in cls.explained_by for each in others)
 
     def finding(
         self,

@@ -6,7 +6,7 @@ from typing import Any
 
 from simhitch.checking import chance, state
 from simhitch.checking.drivers.base import Driver
-from simhitch.checking.episodes import EVERYONE, Episode, Trial, Turn
+from simhitch.checking.episodes import Episode, Trial, Turn
 from simhitch.checking.guard import Call, CallFailedError, Guard
 from simhitch.checking.policies import Controls, Player
 from simhitch.checking.sites import Site
@@ -23,13 +23,14 @@ class Instance:
     ) -> None:
         self.driver = driver
         self.inner = driver.inner
+        self.env = driver.env
         self.guard = guard
         self.horizon = horizon or (driver.horizon if driver.habits.bare else None) or math.inf
         """The time limit that a wrapper or an adapter would add."""
         self.resets: list[tuple[Any, Site]] = []
         self.latest: Episode | None = None
         self.shared_generators = chance.OUTSIDE | chance.generators(state.shared(self.inner))
-        self._plain_integers = plain_integers
+        self.plain_integers = plain_integers
         self._controls: dict[Any, Controls] = {}
 
     def generators(self) -> dict[str, Any]:
@@ -42,7 +43,7 @@ class Instance:
         space, known = self.driver.space("action", agent), self._controls.get(agent)
         if known is None or not (known.space is space or known.space == space):
             alike = (each for each in self._controls.values() if each.space is space)
-            known = next(alike, None) or Controls(space, self._plain_integers)
+            known = next(alike, None) or Controls(space)
         self._controls[agent] = known
         return known
 
@@ -96,11 +97,13 @@ class Run:
     def _choose(self, agent: Any) -> Any:
         controls, allowed = self.episode.controls[agent], self._allowed[agent]
         levels = self._player.levels(agent, controls.size or 1)
-        detour = self.episode.trial.detour
-        applies = detour and detour.agent in (EVERYONE, agent)
-        if detour and self._other and applies and detour.step in (None, self.episode.steps):
-            levels = self._other.levels(agent, len(levels))
-        return controls.action(levels, allowed)
+        trial = self.episode.trial
+        if trial.detour and self._other and trial.detour.applies(agent, self.episode.steps):
+            other = self._other.levels(agent, len(levels))
+            levels = trial.detour.merged(levels, other, controls)
+        if self._keep:
+            self.episode.levels.append(levels)
+        return controls.action(levels, allowed, trial.plain_integers or self.instance.plain_integers)
 
     def _call(self, method: str, function: Callable[[Any], Turn], argument: Any) -> Turn | None:
         episode, guard, trial = self.episode, self.instance.guard, self.episode.trial

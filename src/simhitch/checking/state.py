@@ -4,7 +4,7 @@ import inspect
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from logging import Logger
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from simhitch.checking.values import SCALARS, step_to
 
 _MOST_PLACES = 3000
 _MOST_ENTRIES = 100
+_LONGEST_VECTOR = 16
 _DEEPEST = 5
 _CODE = (type, ModuleType, FunctionType)
 _OPAQUE = (*SCALARS, *_CODE, MethodType, Logger)
@@ -28,13 +29,36 @@ class Place(NamedTuple):
     holder: Any = None
     key: Any = None
 
+    @property
+    def is_settable(self) -> bool:
+        if isinstance(self.holder, np.ndarray):
+            return bool(self.holder.flags.writeable)
+        return isinstance(self.holder, dict | list)
+
     def add(self, amount: Any) -> None:
         self.holder[self.key] += amount
 
 
-def held(instance: Any) -> Iterator[Place]:
-    """What an instance holds, nearest first."""
-    return _walk([Place("self", instance)], ())
+def layers(env: Any) -> list[Any]:
+    """An environment's wrappers, outermost first, and last the environment itself."""
+    found = [env]
+    while hasattr(inner := getattr(found[-1], "__dict__", {}).get("env"), "step"):
+        if any(inner is each for each in found):
+            break
+        found.append(inner)
+    return found
+
+
+def wrappers(env: Any) -> dict[str, Any]:
+    """By the name with which the paths into them begin."""
+    inner = getattr(env, "unwrapped", env)
+    return {type(each).__name__: each for each in takewhile(lambda e: e is not inner, layers(env))}
+
+
+def held(env: Any) -> Iterator[Place]:
+    """What an environment holds, as `self`, and what its wrappers hold; nearest first."""
+    roots = {"self": getattr(env, "unwrapped", env), **wrappers(env)}
+    return _walk([Place(*each) for each in roots.items()], ())
 
 
 def shared(instance: Any) -> Iterator[Place]:
@@ -67,15 +91,27 @@ def namespaces(instance: Any) -> list[dict[str, Any]]:
     return list(found.values())
 
 
-def quantities(instance: Any) -> dict[str, Place]:
+def quantities(env: Any) -> dict[str, Place]:
     """The numbers that an instance holds and that can be changed."""
     return {
         place.path: place
-        for place in held(instance)
+        for place in held(env)
         if isinstance(place.value, int | float | np.number)
         and not isinstance(place.value, bool)
-        and isinstance(place.holder, dict | list | np.ndarray)
+        and place.is_settable
     }
+
+
+def variables(env: Any) -> dict[str, Place]:
+    """The scalars that it holds and that can be set, with small tuples and tables as wholes."""
+
+    def is_variable(value: Any) -> bool:
+        if isinstance(value, np.ndarray):
+            return value.ndim != 1 and value.size <= _LONGEST_VECTOR and value.dtype != object
+        parts = value if isinstance(value, tuple) and len(value) <= _LONGEST_VECTOR else [value]
+        return all(isinstance(each, int | float | str | np.generic) for each in parts)
+
+    return {each.path: each for each in held(env) if each.is_settable and is_variable(each.value)}
 
 
 def fingerprints(places: Iterable[Place]) -> dict[str, Any]:
@@ -126,7 +162,7 @@ def _walk(roots: list[Place], closed: tuple[type, ...]) -> Iterator[Place]:
 
 def _children(path: str, value: Any) -> Iterable[Place]:
     if isinstance(value, np.ndarray):
-        value = value if value.ndim == 1 and len(value) <= 16 else ()
+        value = value if value.ndim == 1 and len(value) <= _LONGEST_VECTOR else ()
     if isinstance(value, dict):
         entries = islice(value.items(), _MOST_ENTRIES)
         return [Place(f"{path}[{key!r}]", each, value, key) for key, each in entries]

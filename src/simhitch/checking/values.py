@@ -2,11 +2,14 @@
 
 import copy
 import reprlib
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from simhitch.contract import Array
 
 SCALARS = (int, float, str, bytes, np.generic, type(None))
 
@@ -74,6 +77,24 @@ def numbers(value: Any) -> list[float]:
     if isinstance(value, list | tuple):
         return [number for each in value for number in numbers(each)]
     return [float(value)] if is_number(value) else []
+
+
+def entries(value: Any, path: str = "") -> Iterator[tuple[str, Array]]:
+    """Each array or scalar in a value, with its path. Text stands as its checksum."""
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    if isinstance(value, Mapping):
+        for key in sorted(value, key=lambda key: (len(str(key)), str(key))):
+            yield from entries(value[key], path if key is None else path + step_to(key))
+    elif isinstance(value, str):
+        yield path, np.array(zlib.crc32(value.encode()))
+    elif (array := np.asarray(value)).dtype.kind in "fiub":
+        yield path, array
+
+
+def flat(value: Any) -> Array:
+    """All its entries in one row."""
+    return np.concatenate([(), *(array.ravel() for _, array in entries(value))], dtype=float)
 
 
 def size(value: Any) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from simhitch.checking.drivers.base import RAW
 from simhitch.checking.episodes import Episode
-from simhitch.checking.findings import Finding
+from simhitch.checking.findings import OUT_OF_TIME, Finding
 from simhitch.checking.lab import NotTriedError
 from simhitch.checking.probes import clock_jumps
 from simhitch.checking.rule import Rule
@@ -138,7 +138,7 @@ class NeverEnds(Rule):
         if episode.ended or episode.failure:
             return False
         if episode.steps < steps:
-            raise NotTriedError(f"the time budget ran out after {episode.steps:,} steps")
+            raise NotTriedError(f"{OUT_OF_TIME} after {episode.steps:,} steps")
         return True
 
 

@@ -42,8 +42,8 @@ class ObservationShape(Rule):
                         declared=str(leaf.shape),
                     )
 
-    @staticmethod
-    def is_explained(finding: Finding, others: Collection[Finding]) -> bool:
+    @classmethod
+    def is_explained(cls, finding: Finding, others: Collection[Finding]) -> bool:
         return finding.where.endswith(MASK) and any(each.kind == "mask-invalid" for each in others)
 
 

@@ -1,0 +1,351 @@
+"""Whether the observation tells the agent what it needs."""
+
+import reprlib
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from simhitch.checking import forks, hidden, policies, predictability
+from simhitch.checking.drivers.base import CONTRACT, GYMNASIUM, MULTI_AGENT, PARALLEL, RLLIB
+from simhitch.checking.episodes import Episode, Trial, trajectories_of
+from simhitch.checking.findings import Finding
+from simhitch.checking.hidden import Hidden
+from simhitch.checking.lab import Lab, NotTriedError
+from simhitch.checking.rule import Rule
+from simhitch.checking.trajectories import Trajectory
+from simhitch.checking.values import difference, numbers
+from simhitch.contract import Array
+
+_SIMULTANEOUS = (GYMNASIUM, PARALLEL, RLLIB, CONTRACT)
+_DECISIVE = 0.1
+_LATER = 6
+_LASTING = 3
+_FOLLOWED_STEPS = 30
+_FEWEST_STEPS = 200
+_LAG_FORKS = 60
+_MOST_AGENTS = 6
+_RANDOM_EPISODES = [Trial(policies.RANDOM, seed, 40) for seed in range(2000, 2030)]
+
+
+class GoalUnobserved(Rule):
+    """Something drawn by chance decides the reward, and is not observed.
+
+    The policy can then only aim at the average goal. Each variable that `reset` draws is given
+    another episode's value. It is named if that changes no observation, changes which actions earn
+    more, and cannot be read from the first observation. Where the variables are out of reach, a
+    reward that no fit explains from the first step on gives a note.
+    """
+
+    kind = "goal-unobserved"
+    severity = "warning"
+    apis = _SIMULTANEOUS
+    bad = "return np.float32([self.current]), -abs(self.current - self.reference), ..."
+    fix = "observation = np.float32([self.current, self.reference])  # and widen the space"
+    explained_by = ("obs-constant", "obs-wrong-agent", "reward-ignores-action", "action-ignored")
+    tries = "gave each variable that reset() draws the value from another episode"
+    order = 6
+
+    def experiment(self) -> Iterator[Finding]:
+        lab = self.lab
+        if lab.inner is None:
+            found = predictability.unexplained_reward(_surveyed(lab))
+            if found and found.from_start:
+                message = f"the observations and actions leave {found.share:.0%} of the reward's"
+                message += " variance unexplained, from the first step on, and it is not noise"
+                yield self.finding("obs", message, lab.opening[0], 1, severity="note")
+            return
+        for variable in lab.once(_hidden_at_start) if _entry_names(lab) else ():
+            if variable.reordered < _DECISIVE:
+                continue
+            values, observations = hidden.at_starts(lab, variable.path)
+            is_narrow = np.count_nonzero(np.ptp(observations, axis=0)) <= predictability.MOST_ENTRIES
+            if is_narrow and not predictability.is_predictable(values, observations):
+                yield self.finding(
+                    variable.path,
+                    f"{variable.path} is drawn for each episode, and no observation shows it:"
+                    f" {_evidence(variable)}",
+                    variable.episode,
+                    variable.step,
+                    site=lab.assignment(variable.path),
+                )
+                return
+
+
+class ObservationConstant(Rule):
+    """The observation, or a part of it, never changes while the state does.
+
+    The policy is blind to that state. Writing into a copy, and reading a value only in `reset`,
+    are the usual causes. It is an error if nothing in the observation changes, although actions
+    have lasting effects. A part is named only if something unobserved moves the reward, since a
+    constant of the plant does no harm.
+    """
+
+    kind = "obs-constant"
+    severity = "warning"
+    apis = _SIMULTANEOUS
+    bad = "vector[[4, 5, 6, 7]][self.alarms] = 1  # a list as an index makes a copy"
+    fix = "vector[4:8][self.alarms] = 1  # and build the observation anew in every step"
+    explained_by = ("obs-wrong-agent", "reward-repeated")
+    tries = "looked for entries of the observation that never change"
+    order = 6
+
+    def experiment(self) -> Iterator[Finding]:
+        lab, played = self.lab, _surveyed(self.lab)
+        steps = sum(each.steps for each in played)
+        if steps < _FEWEST_STEPS:
+            return
+        frozen = np.all([np.ptp(each.observations, axis=0) == 0 for each in played], axis=0)
+        if frozen.all():
+            if found := _lasting_effect(lab, lab.repeatable_episodes()):
+                message = f"the observation changed in none of {steps:,} steps, although one other"
+                message += f" action still changes the reward {_LASTING} steps later"
+                yield self.finding("obs", message, *found, severity="error")
+        elif frozen.any() and (names := _entry_names(lab)):
+            frozen &= np.array([bool(name) for name in names])
+            starts = np.array([each.observations[0] for each in played])
+            entries, evidence = self._dead(frozen, starts, played) if frozen.any() else ([], "")
+            if len(entries):
+                where = _joined([names[each] for each in entries])
+                message = f"{where} changed in none of {steps:,} steps, although {evidence}"
+                yield self.finding(where, message, lab.opening[0], lab.opening[0].steps)
+
+    def _dead(self, frozen: Array, starts: Array, played: list[Trajectory]) -> tuple[Any, str]:
+        """The entries that should have shown something, and what that is."""
+        lab = self.lab
+        constant = frozen & (np.ptp(starts, axis=0) == 0)
+        blank = constant & (starts[0] == 0)
+        for variable in self._hidden(constant.any()):
+            dead = constant if variable.changes else blank
+            if variable.changes and not dead.any():
+                dead = frozen & _copies(*hidden.at_starts(lab, variable.path))
+            if dead.any() and (variable.changes or variable.reordered >= _DECISIVE):
+                return np.flatnonzero(dead), f"{variable.path} matters: {_evidence(variable)}"
+        if blank.any() and (found := predictability.unexplained_reward(played)):
+            evidence = f"something unobserved decides {found.share:.0%} of the reward's variance"
+            return np.flatnonzero(blank), evidence
+        return [], ""
+
+    def _hidden(self, also_later: bool) -> Iterator[Hidden]:
+        if self.lab.inner is not None:
+            yield from self.lab.once(_hidden_at_start)
+            if also_later:
+                yield from hidden.hidden_variables(self.lab, _LATER)
+
+
+class ObservationLagged(Rule):
+    """`step` returns the observation from before the action.
+
+    The policy always acts on old news, and overshoots. It is found when another action changes the
+    reward at once, and the observation only a step later. A cost of the action itself, and a
+    position that follows a hidden speed, are told apart from that.
+    """
+
+    kind = "obs-lagged"
+    severity = "warning"
+    apis = (GYMNASIUM, PARALLEL, RLLIB)
+    bad = """
+        observation = self.observe()
+        self.move(action)
+    """
+    fix = """
+        self.move(action)
+        observation = self.observe()  # last
+    """
+    tries = "changed one action, and noted when the observation answered"
+    order = 6
+
+    def experiment(self) -> Iterator[Finding]:
+        self.lab.require_repeatable()
+        answers, gaps, example = [], set(), None
+        for seed in range(_LAG_FORKS):
+            step = 2 + seed % 12
+            (episode, low), (_, high) = (self._played(seed, step, level) for level in (0, 1))
+            if not (low and high) or low.observations.shape[1] != high.observations.shape[1]:
+                continue
+            if (low.observations[step] != high.observations[step]).any():
+                return
+            gap = float(f"{high.rewards[step - 1] - low.rewards[step - 1]:.4g}")
+            gaps.add(gap if abs(gap) > 1e-6 * abs(low.rewards[step - 1]) else 0)
+            if gap and not example:
+                example = episode, step, low.rewards[step - 1], high.rewards[step - 1]
+            if low.steps == high.steps == step + 2:
+                answers.append(abs(high.observations[-2:] - low.observations[-2:]))
+        # A cost of the action itself is the same in every state.
+        if example and len(gaps) > 1 and answers and self._is_late(*np.mean(answers, axis=0)):
+            episode, step, one, other = example
+            message = f"another action at step {step} changes that step's reward from {one:.3g} to"
+            message += f" {other:.3g}, but the observation only at step {step + 1}"
+            yield self.finding("obs", message, episode, step)
+
+    def _played(self, seed: int, step: int, level: int) -> tuple[Episode, Trajectory | None]:
+        """Random actions, and then one extreme between middling ones."""
+
+        def levels(rng: np.random.Generator, size: int, number: int) -> Array:
+            fixed = level if number + 1 == step else 0.5
+            return rng.random(size) if number + 2 < step else np.full(size, fixed)
+
+        episode = self.lab.play(Trial(policies.Policy("scripted", levels), seed, step + 2))
+        return episode, episode.trajectory if episode.steps >= step else None
+
+    def _is_late(self, answer: Array, next_answer: Array) -> bool:
+        """Whether an entry answers in full a step late, and stands still in the first step."""
+        starts = [each.observations[:3] for each in _surveyed(self.lab) if each.steps > 1]
+        first, second = abs(np.diff(starts, axis=1)).mean(axis=0)
+        answers = answer > 0
+        is_whole = (next_answer < 1.3 * answer)[answers].any()
+        return bool(is_whole and (first < 0.6 * second)[answers].all())
+
+
+class ObservationOfAnotherAgent(Rule):
+    """An agent is shown another's observation.
+
+    It cannot see what it does. It is found when an agent's action has a lasting effect on its
+    reward and none on its observation, which follows a like agent's action instead. If that agent
+    moves its reward too, the view may be meant, and this is a warning.
+    """
+
+    kind = "obs-wrong-agent"
+    apis = MULTI_AGENT
+    bad = "return {agent: self.observe(self.agents[0]) for agent in self.agents}"
+    fix = "return {agent: self.observe(agent) for agent in self.agents}"
+    tries = "changed one agent's actions, and noted whose observation answered"
+    order = 6
+
+    def experiment(self) -> Iterator[Finding]:
+        episodes = self.lab.repeatable_episodes()[: len(self.lab.opening)]
+        controls = {agent: each for e in episodes[:2] for agent, each in e.controls.items()}
+        agents = list(controls)[:_MOST_AGENTS]
+        for agent in agents:
+            if self._answers(episodes, agent, agent, "observations"):
+                continue
+            own = _lasting_effect(self.lab, episodes, agent, agent)
+            for other in agents if own else ():
+                if other == agent or controls[other].space != controls[agent].space:
+                    continue
+                if own and _lasting_effect(self.lab, episodes, other, agent, "observations"):
+                    is_coupled = self._answers(episodes, other, agent, "rewards")
+                    yield self.finding(
+                        "obs",
+                        f"the actions of {agent} change its reward and never its observation,"
+                        f" which follows the actions of {other}",
+                        *own,
+                        agent=agent,
+                        severity="warning" if is_coupled else "error",
+                    )
+                    return
+
+    def _answers(self, episodes: list[Episode], actor: Any, agent: Any, part: str) -> bool:
+        return any(
+            _differing(episode, forks.fork(self.lab, episode, detour, _FOLLOWED_STEPS), agent, part)
+            for episode, detour in zip(episodes, forks.detours(agent=actor) * 2, strict=False)
+        )
+
+
+class StateUnobserved(Rule):
+    """The next observation depends on state that the present one does not show.
+
+    A speed that is not measured and a dead time are the usual cases, and both may be meant. A
+    policy then needs a memory. It is found when the earlier steps make the next observation
+    several times easier to predict.
+    """
+
+    kind = "state-unobserved"
+    severity = "note"
+    apis = (GYMNASIUM, CONTRACT)
+    bad = "observation = np.float32([self.position])"
+    fix = "observation = np.float32([self.position, self.speed])  # or give the policy a memory"
+    explained_by = ("obs-lagged", "obs-constant", "obs-aliased")
+    tries = "predicted the next observation with and without the earlier steps"
+    order = 8
+
+    def experiment(self) -> Iterator[Finding]:
+        lab, names = self.lab, _entry_names(self.lab)
+        if not names or any(len(each.spaces) > 1 for each in lab.opening):
+            return
+        played = trajectories_of([lab.play(trial) for trial in _RANDOM_EPISODES])
+        if found := predictability.useful_memory([each for _, each in played]):
+            where = names[found.entry] or "obs"
+            message = f"the observation and action predict the next {where} to within"
+            message += f" {found.error:.2g}, but with the earlier steps to within"
+            message += f" {found.error_with_history:.2g}: a policy needs a memory"
+            yield self.finding(where, message, played[0][0], played[0][0].steps)
+
+
+def _surveyed(lab: Lab) -> list[Trajectory]:
+    return [each for _, each in trajectories_of(lab.episodes)]
+
+
+def _hidden_at_start(lab: Lab) -> list[Hidden]:
+    lab.require_repeatable()
+    if lab.renewing:
+        raise NotTriedError("episodes depend on earlier ones, so none can be compared")
+    return list(hidden.hidden_variables(lab, 0))
+
+
+def _entry_names(lab: Lab) -> list[str]:
+    """One for each column of a trajectory's observations; none if those are only checksums."""
+    played = trajectories_of(lab.episodes)
+    return played[0][0].entry_names if played else []
+
+
+def _evidence(variable: Hidden) -> str:
+    own, other = (
+        ", ".join(f"{n:.3g}" for n in numbers(each)) or reprlib.repr(each)
+        for each in variable.values
+    )
+    usual, changed = variable.rewards
+    return (
+        f"with {other} in place of {own}, every observation is the same, and step"
+        f" {variable.step} pays {changed:.3g} in place of {usual:.3g}"
+    )
+
+
+def _copies(values: Array, observations: Array) -> Array:
+    """Which entries of the first observation are the variable, in some unit."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlations = np.corrcoef(values.T, observations.T)[: values.shape[1], values.shape[1] :]
+    return np.asarray((abs(correlations) > 0.999).any(axis=0))
+
+
+def _joined(names: list[str]) -> str:
+    """With neighbours as a slice: obs[4:8]."""
+    parts = []
+    for stem, group in groupby(names, lambda name: name.rpartition("[")[0]):
+        members = list(group)
+        indices = [each.rpartition("[")[2][:-1] for each in members]
+        is_run = len(members) > 1 and all(map(str.isdigit, indices))
+        if is_run and int(indices[-1]) - int(indices[0]) == len(members) - 1:
+            members = [f"{stem}[{indices[0]}:{int(indices[-1]) + 1}]"]
+        parts += members
+    return ", ".join(parts)
+
+
+def _lasting_effect(
+    lab: Lab,
+    episodes: list[Episode],
+    actor: Any = None,
+    agent: Any = None,
+    part: str = "rewards",
+) -> tuple[Episode, int] | None:
+    """Where one other action of the actor still shows in an agent's values, some turns later."""
+    how = {} if actor is None else {"agent": actor}
+    for episode, detour in zip(episodes, forks.detours(**how) * 2, strict=False):
+        turns = [t.step + 1 for t in episode.turns if t.acting and (not how or actor in t.acting)]
+        if len(turns) > _LASTING:
+            forked = forks.fork(lab, episode, detour._replace(steps=turns[:1]), _FOLLOWED_STEPS)
+            if later := [s for s in _differing(episode, forked, agent, part) if s >= turns[_LASTING]]:
+                return episode, later[0]
+    return None
+
+
+def _differing(one: Episode, other: Episode, agent: Any, part: str) -> list[int]:
+    """The steps at which an agent's "observations" or "rewards" differ; with None, anyone's."""
+    values = ((a.step, getattr(a, part), getattr(b, part)) for a, b in zip(one.turns, other.turns, strict=False))
+    return [
+        step
+        for step, first, second in values
+        if difference(*((first, second) if agent is None else (first.get(agent), second.get(agent))))
+        is not None
+    ]

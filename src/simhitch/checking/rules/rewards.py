@@ -1,0 +1,340 @@
+"""What rewards are made of, and whether they tell a learner anything."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count, cycle, pairwise
+from typing import Any
+
+import numpy as np
+
+from simhitch.checking import forks, policies, probes, state, trajectories
+from simhitch.checking.drivers.base import AEC, GYMNASIUM, PARALLEL
+from simhitch.checking.episodes import EVERYONE, Detour, Episode, Trial, trajectories_of
+from simhitch.checking.findings import Finding
+from simhitch.checking.lab import Divergence, divergence
+from simhitch.checking.rule import Rule
+from simhitch.checking.runs import Run
+from simhitch.checking.sites import returning
+from simhitch.checking.values import difference, numbers
+from simhitch.contract import Array
+
+_FOLLOWED_STEPS = 40
+_FEWEST_LATER_STEPS = 4
+_FOLLOWED_EPISODES = 4
+_EARNINGS = re.compile(r"rew|return|score|profit|cost|gain|earn|revenue|penalt|pnl|\btotal$", re.I)
+_FEWEST_WHOLE_EPISODES = 4
+_EXPLORED_STEPS = 12_000
+_EXPLORERS = (
+    policies.RANDOM,
+    *(policies.Policy("slowly changing extreme", policies.EXTREME.levels, n) for n in (4, 20, 40)),
+)
+_WRAPPED_TRIALS = [Trial(policies.RANDOM, seed, 100) for seed in range(10)]
+_FEWEST_LOSSES = 3
+
+
+class RewardRepeated(Rule):
+    """A reward includes rewards that have already been handed out.
+
+    The learner sums rewards itself, so early ones count many times over. In an AEC environment the
+    totals are compared. Elsewhere the reward follows an unobserved variable that keeps whatever is
+    added to it. The level of a tank does that too, so it is an error only if the variable is named
+    as earnings are, and a warning if it starts at 0 and is the reward itself. Where no such
+    variable can be seen, rewards that behave so give a note.
+    """
+
+    kind = "reward-repeated"
+    bad = """
+        self.total += gain
+        return observation, self.total, terminated, truncated, {}
+    """
+    fix = """
+        self.total += gain
+        return observation, gain, terminated, truncated, {}
+    """
+    tries = "changed one step's earnings, and followed the later rewards"
+    order = 2
+
+    def watch(self, episode: Episode) -> Iterator[Finding]:
+        if self.lab.api != AEC:
+            return
+        owed: dict[Any, float] = defaultdict(float)
+        handed: dict[Any, float] = {}
+        for turn in episode.turns:
+            for agent in turn.recredited:
+                message = "an entry of rewards is left from an earlier step, and is counted again"
+                fix = "self._clear_rewards()  # in every step, before the new rewards are set"
+                yield self.finding("rewards", message, episode, turn.step, agent=agent, fix=fix)
+                return
+            for agent, amount in turn.credited.items():
+                owed[agent] += sum(numbers(amount))
+            for agent, reward in turn.rewards.items():
+                amount, earned = sum(numbers(reward)), owed.pop(agent, 0.0)
+                if handed.get(agent) and math.isclose(amount - earned, handed[agent], rel_tol=1e-5):
+                    yield self.finding(
+                        "_cumulative_rewards",
+                        f"last() gives {amount:g}, but {earned:g} was earned since the last turn",
+                        episode,
+                        turn.step,
+                        agent=agent,
+                        seen=f"{amount:g}",
+                        declared=f"{earned:g}",
+                        fix="self._cumulative_rewards[self.agent_selection] = 0  # first in step()",
+                    )
+                    return
+                handed[agent] = amount
+
+    def experiment(self) -> Iterator[Finding]:
+        lab = self.lab
+        if lab.api == AEC:
+            return
+        usable = [e for e in lab.repeatable_episodes() if e.steps > 2 * _FEWEST_LATER_STEPS]
+        usable.sort(key=lambda each: -np.count_nonzero(np.diff(_earnings(each))))
+        if not usable or len(set(_earnings(usable[0]))) < 3:
+            return
+        kept = {} if lab.inner is None else self._kept_variables(usable[0])
+        for path, is_reward in kept.items():
+            is_named = bool(_EARNINGS.search(path.rpartition(".")[2]))
+            if is_named or (is_reward and self._keeps_every_gain(usable)):
+                yield self._found(usable[0], f"is a running total ({path})", path, is_named)
+                return
+        if not kept and self._keeps_every_gain(usable):
+            yield self._found(usable[0], "may be a running total")
+
+    def _found(self, episode: Episode, claim: str, path: str = "", is_sure: bool = False) -> Finding:
+        return self.finding(
+            "reward",
+            f"the reward {claim}: what one step earns stays in every later reward",
+            episode,
+            2,
+            site=self.lab.assignment(path),
+            severity="error" if is_sure else "warning" if path else "note",
+        )
+
+    def _kept_variables(self, episode: Episode) -> dict[str, bool]:
+        """Unobserved numbers that the rewards follow and that keep a change; and for each, whether
+        it is the reward itself, from 0.
+        """
+        kept, trial = {}, episode.trial._replace(steps=min(episode.steps, _FOLLOWED_STEPS))
+        with self.lab.fresh() as instance:
+            usual, history = probes.followed(self.lab, trial, instance)
+            series = [_earnings(usual, agent) for agent in (EVERYONE, *list(usual.spaces)[:4])]
+            for path, (first, *values) in history.items():
+                if followers := [each for each in series if _follows(each, values)]:
+                    amount = values[-1] - first or 1
+                    changed = probes.meddled(self.lab, trial, instance, 1, path, amount)
+                    if _kept_shift(usual, changed, 2):
+                        kept[path] = first == 0 and np.allclose(followers[0], values)
+        return kept
+
+    def _keeps_every_gain(self, episodes: list[Episode]) -> bool:
+        """Whether what another action earns at once is just what it adds to all later rewards,
+        and rewards start from nothing.
+        """
+        shifts = 0
+        for episode in episodes[:_FOLLOWED_EPISODES]:
+            usual = _earnings(episode)
+            if abs(usual[0]) > 2 * abs(np.diff(usual)).max():
+                return False
+            for step, policy in zip(range(1, 5), cycle((policies.HIGHEST, policies.LOWEST))):
+                forked = forks.fork(self.lab, episode, Detour(policy, steps=[step]), _FOLLOWED_STEPS)
+                steps = min(len(usual), len(forked.turns) - 1)
+                shift = (_earnings(forked)[:steps] - usual[:steps])[step - 1 :]
+                if shift.any() and not _kept_shift(episode, forked, step):
+                    return False
+                shifts += bool(shift.any())
+        return shifts >= 3
+
+
+class RewardIgnoresAction(Rule):
+    """Actions move the observation, but never the return.
+
+    All policies are then equally good. A value that is computed in `reset` and never again is the
+    usual cause. It is found when very different policies earn just the same at every step of whole
+    episodes, although the rewards vary with the seed or the step.
+    """
+
+    kind = "reward-ignores-action"
+    bad = "return observation, -self.distance, ...  # measured in reset()"
+    fix = "self.distance = np.linalg.norm(self.position - self.goal)  # in step(), after the move"
+    explained_by = ("action-ignored", "action-type-sensitive")
+    tries = "compared the rewards of very different policies on the same seeds"
+    order = 5
+
+    def experiment(self) -> Iterator[Finding]:
+        episodes = sorted(self.lab.repeatable_episodes(), key=lambda each: not each.ended)
+        values = _reward_values(episodes)
+        # A few values may be a fixed schedule of costs, beside a prize that was never reached.
+        if len(values) < 3:
+            return
+        effect = forks.effect(self.lab, episodes, forks.detours(), _in_return)
+        if effect.is_nil and effect.whole >= _FEWEST_WHOLE_EPISODES:
+            message = f"changing {effect.changes:,} actions changed no reward and no ending,"
+            message += f" although rewards range from {min(values):.3g} to {max(values):.3g}"
+            yield self.finding("reward", message, episodes[0], episodes[0].steps)
+
+
+class RewardNeverSeen(Rule):
+    """Exploration only ever meets one reward, and no ending but the time limit.
+
+    A learner explores no better at first, so it has nothing to learn from. If that reward is not 0,
+    it may be the cost of time in a race that is meant to be hard, and this is a note.
+    """
+
+    kind = "reward-never-seen"
+    severity = "warning"
+    bad = "reward = float(distance < 0.05)"
+    fix = """
+        reward = float(distance < 0.05) + (distance_before - distance)  # pay for progress
+        # or start some episodes near the goal
+    """
+    explained_by = ("action-ignored", "action-type-sensitive", "reward-dropped")
+    tries = "explored for a second reward, or an early ending"
+    order = 7
+
+    def experiment(self) -> Iterator[Finding]:
+        lab, episodes = self.lab, list(self.lab.episodes)
+        if not self._is_flat(episodes):
+            return
+        longest = max(each.steps for each in episodes)
+        for seed, policy in zip(count(3000), cycle(_EXPLORERS)):
+            steps = sum(each.steps for each in episodes)
+            if steps >= _EXPLORED_STEPS:
+                break
+            episodes.append(lab.play(Trial(policy, seed, longest)))
+            if not episodes[-1].steps or len(_reward_values([episodes[0], episodes[-1]])) > 1:
+                return
+        if self._is_flat(episodes):
+            (reward,) = _reward_values(episodes)
+            message = f"every reward was {reward:g} in {steps:,} steps of {len(episodes):,} episodes,"
+            message += " and none ended early"
+            severity = "note" if reward else "warning"
+            yield self.finding("reward", message, episodes[1], episodes[1].steps, severity=severity)
+
+    def _is_flat(self, episodes: list[Episode]) -> bool:
+        if len(_reward_values(episodes)) != 1 or any(each.failure for each in episodes):
+            return False
+        played = [each for _, each in trajectories_of(episodes)]
+        return bool(played) and trajectories.only_reward(played) is not None
+
+
+class RewardDropped(Rule):
+    """A wrapper loses rewards that the environment inside it paid.
+
+    A wrapper that repeats an action must add up the rewards. It is found by recording what each
+    layer's `step` returns.
+    """
+
+    kind = "reward-dropped"
+    severity = "warning"
+    apis = (GYMNASIUM, PARALLEL)
+    bad = """
+        for _ in range(4):
+            observation, total, terminated, truncated, info = self.env.step(action)
+    """
+    fix = """
+        for _ in range(4):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += reward
+    """
+    tries = "compared each wrapper's rewards with those paid inside it"
+    order = 5
+
+    def experiment(self) -> Iterator[Finding]:
+        losses: dict[int, list[tuple[Episode, int, list[float], float]]] = defaultdict(list)
+        cleared, repeats = set(), False
+        for trial in _WRAPPED_TRIALS:
+            instance = self.lab.main
+            layers = state.layers(instance.env)
+            if len(layers) < 2:
+                return
+            run = self.lab.begin(trial, instance)
+            with _rewards_recorded(layers) as paid:
+                while self.lab.advance(run):
+                    for depth, (outer, inner) in enumerate(pairwise(paid)):
+                        if len(outer) == 1 and len(inner) > 1:
+                            repeats = True
+                            if outer[0] not in (inner[0], inner[-1]):
+                                cleared.add(depth)  # it makes something else of them
+                            elif not np.isclose(outer[0], [sum(inner), np.mean(inner)]).any():
+                                loss = run.episode, run.episode.steps, inner.copy(), outer[0]
+                                losses[depth].append(loss)
+                    for each in paid:
+                        each.clear()
+            if not repeats:
+                return
+        for depth in losses.keys() - cleared:
+            # A clipped sum, or a maximum, never leaves out a reward that is larger than itself.
+            lost = [each for each in losses[depth] if max(map(abs, each[2])) > abs(each[3])]
+            if len(lost) >= _FEWEST_LOSSES:
+                episode, step, inner, total = lost[0]
+                name, shown = type(layers[depth]).__name__, ", ".join(f"{r:.3g}" for r in inner)
+                message = f"{name} returns {total:.3g} for a step in which the environment inside"
+                message += f" it paid {shown}"
+                yield self.finding(name, message, episode, step, site=returning(layers[depth], "step"))
+
+
+@contextmanager
+def _rewards_recorded(layers: list[Any]) -> Iterator[list[list[float]]]:
+    """For each layer, a list to which its `step` adds the reward."""
+    paid: list[list[float]] = [[] for _ in layers]
+
+    def recording(step: Any, rewards: list[float]) -> Any:
+        def recorded(*arguments: Any, **keywords: Any) -> Any:
+            result = step(*arguments, **keywords)
+            rewards.append(sum(numbers(result[1])))
+            return result
+
+        return recorded
+
+    plain = [each for each in zip(layers, paid, strict=True) if "step" not in vars(each[0])]
+    for layer, rewards in plain:
+        vars(layer)["step"] = recording(layer.step, rewards)
+    try:
+        yield paid
+    finally:
+        for layer, _ in plain:
+            del vars(layer)["step"]
+
+
+def _reward_values(episodes: list[Episode]) -> set[float]:
+    turns = (turn for episode in episodes for turn in episode.turns[1:])
+    return {value for turn in turns for value in numbers(turn.rewards)}
+
+
+def _in_return(usual: Episode, run: Run) -> Divergence | None:
+    """As `divergence`, but blind to observations."""
+    found = divergence(usual, run)
+    if found and not found.failed:
+        one, other = usual.turns[found.step], run.last
+        parts = ((each.rewards, each.terminated, each.over) for each in (one, other))
+        return found if difference(*parts) is not None else None
+    return found
+
+
+def _earnings(episode: Episode, agent: Any = EVERYONE) -> Array:
+    """The reward at each of the first steps, from step 1 on."""
+    turns = episode.turns[1 : _FOLLOWED_STEPS + 1]
+    rewards = (turn.rewards if agent is EVERYONE else turn.rewards.get(agent) for turn in turns)
+    return np.array([sum(numbers(each)) for each in rewards])
+
+
+def _follows(rewards: Array, values: list[Any]) -> bool:
+    if len(rewards) != len(values) or len(set(values)) < 3 or len(set(rewards)) < 3:
+        return False
+    return bool(abs(np.corrcoef(rewards, np.array(values, float))[0, 1]) > 1 - 1e-9)
+
+
+def _kept_shift(usual: Episode, changed: Episode, first: int) -> bool:
+    """Whether from step `first` on the observations are the same, and the rewards are shifted."""
+    count = min(len(usual.turns), len(changed.turns), _FOLLOWED_STEPS + 1)
+    pairs = list(zip(usual.turns[first:count], changed.turns[first:count], strict=True))
+    if len(pairs) < _FEWEST_LATER_STEPS:
+        return False
+    if any(difference(one.observations, other.observations) is not None for one, other in pairs):
+        return False
+    later = slice(first - 1, count - 1)
+    shift = _earnings(changed)[later] - _earnings(usual)[later]
+    return bool(abs(shift[0]) > 1e-9 and np.allclose(shift, shift[0], rtol=1e-3, atol=0))
