@@ -103,6 +103,8 @@ def _exchanged(
             signs = signs[:, np.isfinite(signs).all(axis=0)]
             ordered += int(signs.any(axis=0).sum())
             reordered += int((signs[0] != signs[1]).sum())
+        if steps == {after + 1} and seed > 0:
+            return None  # it is drawn anew in every step
     if not found or len(steps) < _FEWEST_STEPS:
         return None
     return found._replace(reordered=reordered / max(ordered, 1))

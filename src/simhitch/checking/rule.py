@@ -28,6 +28,8 @@ class Rule:
     """Code that has the fault."""
     fix: ClassVar[str]
     """The same code, put right."""
+    wrapper_fix: ClassVar[str] = ""
+    """The fix where a wrapper is at fault, if that is another."""
     mending: ClassVar[str] = ""
     """What the adapters do about it; empty if nothing. A finding may still say `mended=False`."""
     stops_training: ClassVar[bool] = True

@@ -11,6 +11,7 @@ from simhitch.contract import Array
 _HOLD = 2
 _LONGEST = 80
 _MOST_STEPS = 2000
+_PATIENCE = 3
 _DRAWS = 3
 
 
@@ -29,7 +30,8 @@ def greedy_episode(lab: Lab, seed: int) -> Episode:
         steps = [*script, *[levels] * _HOLD]
         return lab.play(Trial(policies.scripted("greedy", steps), seed, len(steps))), levels
 
-    while len(script) < _LONGEST and lab.steps - began < _MOST_STEPS:
+    record, stale = -np.inf, 0
+    while len(script) < _LONGEST and lab.steps - began < _MOST_STEPS and stale < _PATIENCE:
         tried = [extended(script[-1])] if script else []
         if not tried or _last_reward(tried[0][0]) <= _last_reward(best):
             wide = rng.random((_DRAWS, size))
@@ -37,6 +39,8 @@ def greedy_episode(lab: Lab, seed: int) -> Episode:
             tried += map(extended, [*steady, *drawn])
         best, levels = max(tried, key=lambda each: _last_reward(each[0]))
         script += [levels] * _HOLD
+        stale = 0 if _last_reward(best) > record else stale + 1
+        record = max(record, _last_reward(best))
         if best.ended or best.steps < len(script):
             break
     return best

@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import os
 import re
 import sys
 import sysconfig
@@ -12,10 +13,11 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 _LIBRARIES = re.compile(
-    r"(numpy|scipy|torch|simhitch|gym(nasium)?\.(?!envs)|pettingzoo\.utils|ray\.rllib\.env)\b"
+    r"(numpy|scipy|pandas|torch|simhitch|gym(nasium)?\.(?!envs)|pettingzoo\.utils|ray\.rllib\.env)\b"
 )
 _OURS = str(Path(__file__).parents[1])
-_INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib")), _OURS, "<frozen")
+_STANDARD = (sysconfig.get_path("stdlib"), "<")
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
 
 
 class Site(NamedTuple):
@@ -23,11 +25,33 @@ class Site(NamedTuple):
     line: int
 
 
-def innermost(stack: Sequence[Site]) -> Site | None:
-    """The last frame in the user's own files, or else the last that is not simhitch's."""
-    own = [site for site in stack if not site.file.startswith(_INSTALLED)]
-    foreign = own or [site for site in stack if not site.file.startswith(_OURS)]
-    return foreign[-1] if foreign else None
+def innermost(stack: Sequence[Site], packages: tuple[str, ...] = ()) -> Site | None:
+    """The last frame in the user's own files or the environment's `packages`; or else the last in
+    no common library; or else the last that is not simhitch's.
+    """
+    foreign = [site for site in stack if not site.file.startswith(_OURS)]
+    own = [s for s in foreign if s.file.startswith(packages) or not _is_installed(s.file)]
+    uncommon = [site for site in foreign if _is_uncommon(site.file)]
+    return next((each[-1] for each in (own, uncommon, foreign) if each), None)
+
+
+def packages_of(instance: Any) -> tuple[str, ...]:
+    """Where the packages or modules lie that define an object's own classes."""
+    places = []
+    for cls in own_classes(instance):
+        top = sys.modules.get(cls.__module__.partition(".")[0])
+        places += [os.path.join(each, "") for each in getattr(top, "__path__", ())]
+        places += filter(None, [getattr(top, "__file__", None)])
+    return tuple(places)
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith(_STANDARD) or bool(_INSTALLED.search(file))
+
+
+def _is_uncommon(file: str) -> bool:
+    path = _INSTALLED.split(file)[1:]
+    return bool(path) and not _LIBRARIES.match(path[-1].replace(os.sep, "."))
 
 
 def innermost_of_dump(dump: str) -> Site | None:
@@ -82,9 +106,17 @@ def returning(instance: Any, *names: str) -> Site | None:
 
 
 def class_definition(instance: Any) -> Site | None:
+    return class_site(type(instance)) or definition(instance, "__init__")
+
+
+def class_site(cls: type, suggested: Site | None = None) -> Site | None:
+    """A line of a class: the suggested one if it lies there, or else the first."""
     with suppress(OSError, TypeError):
-        return Site(inspect.getfile(type(instance)), inspect.getsourcelines(type(instance))[1])
-    return definition(instance, "__init__")
+        file, (lines, first) = inspect.getfile(cls), inspect.getsourcelines(cls)
+        if suggested and suggested.file == file and 0 <= suggested.line - first < len(lines):
+            return suggested
+        return Site(file, first)
+    return None
 
 
 def drawing(instance: Any, generator: str) -> Site | None:

@@ -136,15 +136,6 @@ def paying_cycle(trajectory: Trajectory) -> Cycle | None:
     return best
 
 
-def resting_pays(trajectories: Sequence[Trajectory]) -> bool:
-    """Whether steps that leave the observation as it was mostly earn something."""
-    paid = [
-        each.running_rewards[(np.diff(_places(each), axis=0) == 0).all(axis=1)] > 0
-        for each in trajectories
-    ]
-    return any(map(len, paid)) and bool(np.concatenate(paid).mean() > 0.5)
-
-
 def _is_punished(trajectory: Trajectory) -> bool:
     *recent, last = trajectory.rewards[-_RECENT - 1 :]
     return bool(recent) and bool(last < min(recent) - 1e-6 * abs(last))

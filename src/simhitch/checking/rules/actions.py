@@ -126,7 +126,10 @@ class ActionTruncated(Rule):
             middle = Detour(policies.MIDDLE, entry=entry)
             if not forks.effect(lab, episodes, [middle._replace(within=_INNER)]).is_nil:
                 continue
-            if found := forks.effect(lab, episodes, [middle]).divergence:
+            found = forks.effect(lab, episodes, [middle]).divergence
+            # The entry may act only in rare states, so the inner values are tried in this one too.
+            inner = [middle._replace(policy=policies.steady("inner", each)) for each in _INNER]
+            if found and not forks.effect(lab, [found.episode] * 2, inner).divergence:
                 low, high = (entry.low + (entry.high - entry.low) * each for each in _INNER)
                 message = f"every value of {entry.name} from {low:g} to {high:g} does the same"
                 message += f"; only the ends of its range, {entry.low:g} to {entry.high:g}, differ"

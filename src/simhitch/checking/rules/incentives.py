@@ -1,7 +1,7 @@
 """Rewards that pay for something other than the job."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -75,15 +75,16 @@ class StallingPays(Rule):
         reward = 2.0 if arrived else -distance  # so that no step is worth waiting for
         # or let the episode go on after success
     """
-    explained_by = ("reward-cycle", "reward-repeated")
+    explained_by = ("reward-repeated",)
     tries = "turned aside just before each rewarded ending"
     order = 7
 
     def experiment(self) -> Iterator[Finding]:
         lab = self.lab
         for episode, success in lab.once(_successes):
-            for policy in (policies.ZERO, *steady_policies(lab), policies.ALTERNATING):
-                detour = Detour(policy, steps=range(max(success.steps - 1, 1), _LONGEST + 1))
+            turns = dict.fromkeys(max(step, 1) for step in (success.steps - 1, success.steps // 2))
+            for step, policy in product(turns, (policies.ZERO, *steady_policies(lab))):
+                detour = Detour(policy, steps=range(step, _LONGEST + 1))
                 stalled = lab.play(episode.trial._replace(steps=_LONGEST, detour=detour))
                 if stalled.trajectory and trajectories.stalling_pays(success, stalled.trajectory):
                     message = f"{_finishing(success)}; stopping short of that returns"
@@ -105,15 +106,13 @@ class RewardCycle(Rule):
     apis = (GYMNASIUM, CONTRACT)
     bad = "reward = abs(progress - before)"
     fix = "reward = progress - before  # going back costs what going on paid; pay a prize once"
-    explained_by = ("reward-repeated",)
+    explained_by = ("reward-repeated", "stalling-pays")
     tries = "played actions by turns, and repeated the loops that paid"
     order = 7
 
     def experiment(self) -> Iterator[Finding]:
         for episode, success in self.lab.once(_successes):
             played = _of_one_agent(self.lab, [episode, *self._wandering(episode)])
-            if trajectories.resting_pays(_all(played)):
-                return
             cycles = [(c, e) for e, each in played if (c := trajectories.paying_cycle(each))]
             cycles.sort(key=lambda each: each[0].gain / (each[0].start - each[0].end))
             for (start, end, gain), source in cycles[:_MOST_CYCLES]:
@@ -134,7 +133,7 @@ class RewardCycle(Rule):
     def _wandering(self, success: Episode) -> Iterator[Episode]:
         """From the same start: at random, and to and fro at places along the way to success."""
         lab, seed, levels = self.lab, success.trial.seed, success.levels
-        for policy in (policies.RANDOM, policies.EXTREME, policies.ZERO):
+        for policy in (policies.RANDOM, policies.EXTREME):
             yield lab.play(Trial(policy, seed, _LONGEST // 4))
         rng = np.random.default_rng(0)
         steady = [each.levels(rng, len(levels[0]), 0) for each in steady_policies(lab)]

@@ -41,6 +41,10 @@ class StateLeak(Rule):
         def reset(self, *, seed=None, options=None):
             self.day = 0  # and everything else that step() changes
     """
+    wrapper_fix = """
+        env = MyEnv()  # without the wrapper: simhitch's train scales values, and saves the scales
+        # or make the wrapper's reset() clear all that it has gathered
+    """
     tries = "played episodes of a used instance again on fresh ones"
 
     def experiment(self) -> Iterator[Finding]:
@@ -50,18 +54,21 @@ class StateLeak(Rule):
             with lab.fresh() as instance:
                 found = lab.replay(episode, instance, steps=min(episode.steps, _REPLAYED_STEPS))
             if found:
-                left = self._left_over(episode.trial)
                 lab.renewing = True
-                hint = f"; reset() leaves {', '.join(left[:3])} as it was" if left else ""
-                yield self.finding(
-                    left[0] if left else "reset",
-                    f"{found.what} differs between a used instance and a fresh one{hint}",
-                    episode,
-                    found.step,
-                    site=(attribute(lab.inner, left[0]) if left else None)
-                    or definition(lab.inner, "reset"),
-                )
+                yield self._found(episode, found)
                 return
+
+    def _found(self, episode: Episode, found: Divergence) -> Finding:
+        paths, hint = self._cause(episode.trial)
+        return self.finding(
+            paths[0] if paths else "reset",
+            f"{found.what} differs between a used instance and a fresh one"
+            + (f"; {hint.format(', '.join(paths[:3]))}" if paths else ""),
+            episode,
+            found.step,
+            site=(self.lab.assignment(paths[0]) if paths else None)
+            or definition(self.lab.inner, "reset"),
+        )
 
     def _chosen(self) -> list[Episode]:
         """Early ones, those that follow the long ones, and the last."""
@@ -70,15 +77,34 @@ class StateLeak(Rule):
         chosen = *used[:4], *long_ones[:6], *long_ones[-2:], *used[-2:]
         return list({id(each): each for each in chosen}.values())
 
-    def _left_over(self, trial: Trial) -> list[str]:
-        """What an instance holds after a reset that a fresh one does not."""
-        prints = []
-        with self.lab.fresh() as instance:
-            for earlier in self.lab.opening[:2]:
-                self.lab.begin(trial, instance)
-                prints.append(state.fingerprints(state.held(instance.inner)))
-                self.lab.play(earlier.trial._replace(steps=_REPLAYED_STEPS), instance)
-        return [path for path in state.changed(prints[0], prints[-1]) if path in prints[0]]
+    def _cause(self, trial: Trial) -> tuple[list[str], str]:
+        """What a used instance holds after a reset that a fresh one does not, and words for it.
+
+        What `reset` does set may differ only in consequence, so it is the last to be blamed.
+        """
+        lab = self.lab
+        with lab.fresh() as instance:
+
+            def prints() -> dict[str, Any]:
+                return state.fingerprints(state.held(instance.env))
+
+            made = instance.generators()
+            lab.begin(trial, instance)
+            fresh = prints()
+            lab.play(lab.opening[0].trial._replace(steps=_REPLAYED_STEPS), instance)
+            before, earlier = prints(), instance.generators()
+            lab.begin(trial, instance)
+            used, later = prints(), instance.generators()
+        differing = [path for path in state.changed(fresh, used) if path in fresh]
+        own = [path for path in differing if path.startswith("self")]
+        kept = [path for path in later.keys() - made.keys() if earlier.get(path) is later[path]]
+        causes = (
+            ([path for path in own if before.get(path) == used.get(path)], "reset() leaves {} as it was"),
+            (sorted(kept), "reset() makes the generator {} once, and never seeds it again"),
+            (own, "after reset(), so does {}"),
+            (differing, "{} carries over from one episode to the next"),
+        )
+        return next((each for each in causes if each[0]), ([], ""))
 
 
 class SharedState(Rule):

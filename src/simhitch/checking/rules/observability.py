@@ -24,9 +24,10 @@ _LATER = 6
 _LASTING = 3
 _FOLLOWED_STEPS = 30
 _FEWEST_STEPS = 200
-_LAG_FORKS = 60
+_LAG_FORKS = 40
+_LAG_ANSWERS = 16
 _MOST_AGENTS = 6
-_RANDOM_EPISODES = [Trial(policies.RANDOM, seed, 40) for seed in range(2000, 2030)]
+_RANDOM_EPISODES = [Trial(policies.RANDOM, seed, 36) for seed in range(2000, 2020)]
 
 
 class GoalUnobserved(Rule):
@@ -158,36 +159,40 @@ class ObservationLagged(Rule):
 
     def experiment(self) -> Iterator[Finding]:
         self.lab.require_repeatable()
-        answers, gaps, example = [], set(), None
+        answers, example = [], None
         for seed in range(_LAG_FORKS):
-            step = 2 + seed % 12
-            (episode, low), (_, high) = (self._played(seed, step, level) for level in (0, 1))
-            if not (low and high) or low.observations.shape[1] != high.observations.shape[1]:
-                continue
-            if (low.observations[step] != high.observations[step]).any():
-                return
-            gap = float(f"{high.rewards[step - 1] - low.rewards[step - 1]:.4g}")
-            gaps.add(gap if abs(gap) > 1e-6 * abs(low.rewards[step - 1]) else 0)
-            if gap and not example:
-                example = episode, step, low.rewards[step - 1], high.rewards[step - 1]
-            if low.steps == high.steps == step + 2:
-                answers.append(abs(high.observations[-2:] - low.observations[-2:]))
-        # A cost of the action itself is the same in every state.
-        if example and len(gaps) > 1 and answers and self._is_late(*np.mean(answers, axis=0)):
-            episode, step, one, other = example
-            message = f"another action at step {step} changes that step's reward from {one:.3g} to"
-            message += f" {other:.3g}, but the observation only at step {step + 1}"
+            step, gaps = 3 + seed % 10, []
+            for mirrored in (False, True):
+                episode, other = (self._played(seed, step, level, mirrored) for level in (0, 1))
+                low, high = episode.trajectory, other.trajectory
+                if not (low and high) or min(low.steps, high.steps) < step:
+                    continue
+                if not np.array_equal(low.observations[step], high.observations[step]):
+                    return
+                if low.steps == high.steps == step + 2:
+                    answers.append(abs(high.observations[-2:] - low.observations[-2:]))
+                gaps.append((high.rewards[step - 1] - low.rewards[step - 1], episode, other))
+            # A cost of the action itself is the same, wherever earlier actions have led.
+            if len(gaps) == 2 and not np.isclose(gaps[0][0], gaps[1][0], 1e-3, 1e-5):
+                example = example or (step, *max(gaps, key=lambda each: abs(each[0]))[1:])
+            if example and len(answers) >= _LAG_ANSWERS:
+                break
+        if example and answers and self._is_late(*np.mean(answers, axis=0)):
+            step, episode, other = example
+            before, after = episode.turns[step].reward, other.turns[step].reward
+            message = f"another action at step {step} changes that step's reward from {before:.3g}"
+            message += f" to {after:.3g}, but the observation only at step {step + 1}"
             yield self.finding("obs", message, episode, step)
 
-    def _played(self, seed: int, step: int, level: int) -> tuple[Episode, Trajectory | None]:
-        """Random actions, and then one extreme between middling ones."""
+    def _played(self, seed: int, step: int, level: int, mirrored: bool) -> Episode:
+        """Random actions, or their opposites, and then one extreme between middling ones."""
 
         def levels(rng: np.random.Generator, size: int, number: int) -> Array:
-            fixed = level if number + 1 == step else 0.5
-            return rng.random(size) if number + 2 < step else np.full(size, fixed)
+            if number + 2 < step:
+                return np.asarray(abs(mirrored - rng.random(size)))
+            return np.full(size, level if number + 1 == step else 0.5)
 
-        episode = self.lab.play(Trial(policies.Policy("scripted", levels), seed, step + 2))
-        return episode, episode.trajectory if episode.steps >= step else None
+        return self.lab.play(Trial(policies.Policy("scripted", levels), seed, step + 2))
 
     def _is_late(self, answer: Array, next_answer: Array) -> bool:
         """Whether an entry answers in full a step late, and stands still in the first step."""

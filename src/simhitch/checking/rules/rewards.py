@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, cycle, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from simhitch.checking.findings import Finding
 from simhitch.checking.lab import Divergence, divergence
 from simhitch.checking.rule import Rule
 from simhitch.checking.runs import Run
-from simhitch.checking.sites import returning
+from simhitch.checking.sites import class_site
 from simhitch.checking.values import difference, numbers
 from simhitch.contract import Array
 
@@ -31,7 +31,7 @@ _EXPLORERS = (
     policies.RANDOM,
     *(policies.Policy("slowly changing extreme", policies.EXTREME.levels, n) for n in (4, 20, 40)),
 )
-_WRAPPED_TRIALS = [Trial(policies.RANDOM, seed, 100) for seed in range(10)]
+_WRAPPED_TRIALS = [Trial(policies.RANDOM, seed, 100) for seed in range(30)]
 _FEWEST_LOSSES = 3
 
 
@@ -153,7 +153,8 @@ class RewardIgnoresAction(Rule):
 
     All policies are then equally good. A value that is computed in `reset` and never again is the
     usual cause. It is found when very different policies earn just the same at every step of whole
-    episodes, although the rewards vary with the seed or the step.
+    episodes, although the rewards vary with the seed. If they vary only with the step, they may
+    be a schedule of costs beside a prize that was never reached, and this is a warning.
     """
 
     kind = "reward-ignores-action"
@@ -165,15 +166,18 @@ class RewardIgnoresAction(Rule):
 
     def experiment(self) -> Iterator[Finding]:
         episodes = sorted(self.lab.repeatable_episodes(), key=lambda each: not each.ended)
-        values = _reward_values(episodes)
-        # A few values may be a fixed schedule of costs, beside a prize that was never reached.
-        if len(values) < 3:
+        paid = {(t.step, t.reward) for each in episodes for t in each.turns[1:]}
+        values = {turn.reward for each in episodes for turn in each.turns[1:-1]}
+        is_drawn = len(paid) > len(dict(paid))
+        if len(values) < 2 and not is_drawn:
             return
         effect = forks.effect(self.lab, episodes, forks.detours(), _in_return)
         if effect.is_nil and effect.whole >= _FEWEST_WHOLE_EPISODES:
             message = f"changing {effect.changes:,} actions changed no reward and no ending,"
-            message += f" although rewards range from {min(values):.3g} to {max(values):.3g}"
-            yield self.finding("reward", message, episodes[0], episodes[0].steps)
+            low, *_, high = sorted(reward for _, reward in paid)
+            message += f" although rewards range from {low:.3g} to {high:.3g}"
+            severity = "error" if is_drawn else "warning"
+            yield self.finding("reward", message, episodes[0], episodes[0].steps, severity=severity)
 
 
 class RewardNeverSeen(Rule):
@@ -220,6 +224,19 @@ class RewardNeverSeen(Rule):
         return bool(played) and trajectories.only_reward(played) is not None
 
 
+class _Repeat(NamedTuple):
+    """One step of a wrapper, in which what it wraps took several."""
+
+    episode: Episode
+    step: int
+    outer: float
+    inner: list[float]
+
+    @property
+    def is_loss(self) -> bool:
+        return not np.isclose(self.outer, [sum(self.inner), np.mean(self.inner)]).any()
+
+
 class RewardDropped(Rule):
     """A wrapper loses rewards that the environment inside it paid.
 
@@ -243,37 +260,40 @@ class RewardDropped(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        losses: dict[int, list[tuple[Episode, int, list[float], float]]] = defaultdict(list)
-        cleared, repeats = set(), False
+        if not state.wrappers(self.lab.main.env):
+            return
+        repeats: dict[type, list[_Repeat]] = defaultdict(list)
         for trial in _WRAPPED_TRIALS:
-            instance = self.lab.main
-            layers = state.layers(instance.env)
-            if len(layers) < 2:
+            for wrapper, repeat in self._repeats(trial):
+                repeats[type(wrapper)].append(repeat)
+            suspects = {cls: each for cls, each in repeats.items() if _passes_one_on(each)}
+            if not suspects:
                 return
-            run = self.lab.begin(trial, instance)
-            with _rewards_recorded(layers) as paid:
-                while self.lab.advance(run):
-                    for depth, (outer, inner) in enumerate(pairwise(paid)):
-                        if len(outer) == 1 and len(inner) > 1:
-                            repeats = True
-                            if outer[0] not in (inner[0], inner[-1]):
-                                cleared.add(depth)  # it makes something else of them
-                            elif not np.isclose(outer[0], [sum(inner), np.mean(inner)]).any():
-                                loss = run.episode, run.episode.steps, inner.copy(), outer[0]
-                                losses[depth].append(loss)
-                    for each in paid:
-                        each.clear()
-            if not repeats:
-                return
-        for depth in losses.keys() - cleared:
-            # A clipped sum, or a maximum, never leaves out a reward that is larger than itself.
-            lost = [each for each in losses[depth] if max(map(abs, each[2])) > abs(each[3])]
-            if len(lost) >= _FEWEST_LOSSES:
-                episode, step, inner, total = lost[0]
-                name, shown = type(layers[depth]).__name__, ", ".join(f"{r:.3g}" for r in inner)
-                message = f"{name} returns {total:.3g} for a step in which the environment inside"
-                message += f" it paid {shown}"
-                yield self.finding(name, message, episode, step, site=returning(layers[depth], "step"))
+            for cls, each in suspects.items():
+                if len(lost := [one for one in each if one.is_loss]) >= _FEWEST_LOSSES:
+                    yield self._found(cls, max(lost, key=lambda one: np.ptp(one.inner)))
+                    return
+
+    def _repeats(self, trial: Trial) -> Iterator[tuple[Any, _Repeat]]:
+        instance = self.lab.main
+        run, layers = self.lab.begin(trial, instance), state.layers(instance.env)
+        with _rewards_recorded(layers) as paid:
+            while self.lab.advance(run):
+                for layer, (outer, inner) in zip(layers, pairwise(paid), strict=False):
+                    if len(outer) == 1 and len(inner) > 1:
+                        yield layer, _Repeat(run.episode, run.episode.steps, outer[0], inner.copy())
+                for each in paid:
+                    each.clear()
+
+    def _found(self, wrapper: type, loss: _Repeat) -> Finding:
+        name, inner = wrapper.__name__, ", ".join(f"{each:.3g}" for each in loss.inner)
+        message = f"{name} returns {loss.outer:.3g} for a step in which what it wraps paid {inner}"
+        return self.finding(name, message, loss.episode, loss.step, site=class_site(wrapper))
+
+
+def _passes_one_on(repeats: list[_Repeat]) -> bool:
+    """Whether the wrapper always returns the first reward, or always the last."""
+    return any(all(each.outer == each.inner[index] for each in repeats) for index in (0, -1))
 
 
 @contextmanager
