@@ -7,7 +7,7 @@ import pytest
 
 import simhitch
 from simhitch.checking import manual
-from simhitch.checking.rule import all_rules
+from simhitch.checking.rules import all_rules
 from tests.checking import kettles
 from tests.checking.kettles import Boils, Deaf, Kettle, Reuses, Slow, Unseeded
 from tests.envs import Doors, Nested, Parcels

@@ -6,13 +6,14 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from simhitch.files.strict_json import plain
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 Paint: TypeAlias = Callable[[str, Severity], str]
 
+SEVERITIES = get_args(Severity)
 OUT_OF_TIME = "the time budget ran out"
 
 

@@ -2,13 +2,15 @@
 
 import inspect
 
-from simhitch.checking.rule import Rule, all_rules
+from simhitch.checking.rule import Rule
+from simhitch.checking.rules import all_rules
 
 _HEAD = """\
 # The rules of `check`
 
 Made by `python -m simhitch.checking.manual > docs/rules.md`. An **error** breaks or corrupts
-training; a **warning** is legal but likely to do harm. [Checking](check.md) tells how to run them.
+training; a **warning** is legal but likely to do harm; a **note** may be deliberate, and fails nothing.
+[Checking](check.md) tells how to run them.
 
 | kind | severity | what it finds |
 | --- | --- | --- |"""

@@ -18,11 +18,3 @@ class Request:
     """Calls that ended an earlier process. Episodes stop short of them."""
     skipped: tuple[str, ...] = ()
     """Rules whose experiments ended an earlier process."""
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def options(self) -> None:
-        """They are in `source`."""

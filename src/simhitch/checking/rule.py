@@ -1,17 +1,14 @@
 """What a rule is. To add one, subclass `Rule` in any module of `simhitch.checking.rules`."""
 
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
-from simhitch.checking import rules
 from simhitch.checking.drivers.base import CONTRACT, RAW
-from simhitch.checking.episodes import Episode
 from simhitch.checking.findings import Finding, Severity
-from simhitch.checking.lab import Lab
-from simhitch.checking.sites import Site, returning
+from simhitch.checking.inspection.locations import Location, returning
+from simhitch.checking.playing.episodes import Episode
+from simhitch.checking.playing.harness import Harness
 
 _MOST_ACTIONS = 1200
 
@@ -28,8 +25,6 @@ class Rule:
     """Code that has the fault."""
     fix: ClassVar[str]
     """The same code, put right."""
-    wrapper_fix: ClassVar[str] = ""
-    """The fix where a wrapper is at fault, if that is another."""
     mending: ClassVar[str] = ""
     """What the adapters do about it; empty if nothing. A finding may still say `mended=False`."""
     stops_training: ClassVar[bool] = True
@@ -41,8 +36,8 @@ class Rule:
     order: ClassVar[int] = 0
     """Experiments are made in this order."""
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, harness: Harness) -> None:
+        self.harness = harness
 
     def watch(self, episode: Episode) -> Iterable[Finding]:
         """Reads one episode of the survey."""
@@ -69,21 +64,21 @@ class Rule:
         step: int = 0,
         *,
         agent: Any = None,
-        site: Site | None = None,
+        location: Location | None = None,
         **details: Any,
     ) -> Finding:
         """With an episode, it points by default to the method that returned the step's values."""
         if episode:
-            trial = episode.trial
+            plan = episode.plan
             details |= {
-                "seed": trial.seed if trial.seeded else None,
+                "seed": plan.seed if plan.seeded else None,
                 "step": step,
-                "policy": trial.policy.name,
+                "policy": plan.policy.name,
                 "actions": episode.actions(step) if step <= _MOST_ACTIONS else None,
             }
             methods = ("step", "advance") if step else ("reset", "start")
-            site = site or returning(self.lab.inner, *methods)
-        details |= site._asdict() if site else {}
+            location = location or returning(self.harness.inner, *methods)
+        details |= location._asdict() if location else {}
         details["agent"] = None if agent is None else str(agent)
         return self.describe(where, message, **details)
 
@@ -93,17 +88,3 @@ class Rule:
         usual |= {"mended": bool(cls.mending), **details}
         usual["fix"] = inspect.cleandoc(usual["fix"])
         return Finding(cls.kind, where=where, message=message, **usual)
-
-
-def all_rules() -> dict[str, type[Rule]]:
-    """By kind, in the order of their modules and of their definitions."""
-    modules = [
-        importlib.import_module(f"{rules.__name__}.{each.name}")
-        for each in pkgutil.iter_modules(rules.__path__)
-    ]
-    members = (member for module in modules for member in vars(module).values())
-    return {
-        each.kind: each
-        for each in members
-        if inspect.isclass(each) and issubclass(each, Rule) and each is not Rule
-    }

@@ -1,4 +1,4 @@
-"""Runs the examination in a child process, and turns that process's death into a finding."""
+"""Runs the rules in a child process, and turns that process's death into a finding."""
 
 import dataclasses
 import subprocess
@@ -6,14 +6,13 @@ import time
 from functools import partial
 from multiprocessing.connection import Connection
 
-from simhitch.checking.episodes import Failure
-from simhitch.checking.examination import Progress, examine, identity
-from simhitch.checking.findings import Finding, Report
-from simhitch.checking.guard import PULSE_SIZE, Call, Pulse, overdue
+from simhitch.checking.findings import SEVERITIES, Finding, Report
+from simhitch.checking.guard import HEARTBEAT_SIZE, Call, Failure, Heartbeat, overdue
+from simhitch.checking.inspection.locations import innermost_of_dump
 from simhitch.checking.request import Request
-from simhitch.checking.rule import all_rules
+from simhitch.checking.rules import all_rules
 from simhitch.checking.rules.failures import failure_finding
-from simhitch.checking.sites import innermost_of_dump
+from simhitch.checking.runner import Progress, identity, run_rules
 from simhitch.contract import InputError, SimhitchError
 from simhitch.processes.children import Child, ChildDiedError
 from simhitch.processes.memory import mapped, nameless_file
@@ -33,7 +32,7 @@ def in_child(request: Request) -> Report:
             break
         call, failure = death
         found += report.findings
-        if not call.doubtful:
+        if not call.maybe_illegal:
             replay = {"seed": call.seed, "step": call.step, "policy": call.policy}
             found.append(failure_finding(failure, **replay if call.policy else {}))
         request = dataclasses.replace(
@@ -52,7 +51,7 @@ def in_child(request: Request) -> Report:
 
 
 def in_this_process(request: Request, reason: str) -> Report:
-    report = examine(request, bytearray(PULSE_SIZE), lambda progress: None)
+    report = run_rules(request, bytearray(HEARTBEAT_SIZE), lambda progress: None)
     not_tried = {"a separate process": reason, **report.not_tried}
     return _settled(dataclasses.replace(report, not_tried=not_tried), [])
 
@@ -61,13 +60,15 @@ def _attempt(request: Request) -> tuple[Progress, tuple[Call, Failure] | None, f
     """How far one child got, what killed it if anything did, and how much budget it spent."""
     with (
         nameless_file() as file,
-        mapped(file.fileno(), PULSE_SIZE) as memory,
+        mapped(file.fileno(), HEARTBEAT_SIZE) as memory,
         Child(partial(_serve, request), output=subprocess.DEVNULL, files=[file]) as child,
     ):
         progress, began = None, time.monotonic()
         try:
             while True:
-                message = child.receive(lambda: Pulse.read(memory).due + _PATIENCE - time.time())
+                message = child.receive(
+                    lambda: Heartbeat.read(memory).due + _PATIENCE - time.time()
+                )
                 if isinstance(message, SimhitchError):
                     raise message
                 if isinstance(message, Report):
@@ -75,22 +76,21 @@ def _attempt(request: Request) -> tuple[Progress, tuple[Call, Failure] | None, f
                 began = began if progress else time.monotonic()
                 progress = message
         except TimeoutError:
-            limit = Pulse.read(memory).limit
+            limit = Heartbeat.read(memory).limit
             cause, hung, waited = overdue(limit), True, limit + _PATIENCE
         except ChildDiedError as death:
             cause, hung, waited = f"ended the process, which {death}", False, 0.0
-        call, site = Pulse.read(memory).call, innermost_of_dump(child.stack())
+        call, location = Heartbeat.read(memory).call, innermost_of_dump(child.stack())
         child.close(grace=0)
+    failure = Failure(call.method, cause, hung, location)
     if progress is None:
-        place = f" ({site.file}, line {site.line})" if site else ""
-        raise InputError(f"cannot {call.method or 'load'} {request.name}: it {cause}{place}")
-    failure = Failure(call.method, cause, hung, site)
+        raise InputError(failure.preventing(request.source.name))
     return progress, (call, failure), time.monotonic() - began - waited
 
 
 def _serve(request: Request, connection: Connection, descriptor: int) -> None:
     try:
-        connection.send(examine(request, mapped(descriptor, PULSE_SIZE), connection.send))
+        connection.send(run_rules(request, mapped(descriptor, HEARTBEAT_SIZE), connection.send))
     except SimhitchError as error:
         connection.send(InputError(str(error)))
 
@@ -103,5 +103,5 @@ def _settled(report: Report, earlier: list[Finding]) -> Report:
         unique.setdefault(identity(finding), finding)
     found = list(unique.values())
     kept = [each for each in found if not rules[each.kind].is_explained(each, found)]
-    kept.sort(key=lambda each: (each.severity, each.mended, list(rules).index(each.kind)))
+    kept.sort(key=lambda f: (SEVERITIES.index(f.severity), f.mended, list(rules).index(f.kind)))
     return dataclasses.replace(report, findings=tuple(kept))

@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simhitch.checking.chance import replaced
-from simhitch.checking.episodes import Turn
-from simhitch.checking.sites import Site
-from simhitch.checking.values import brief, is_number, snapshot
+from simhitch.checking.drivers.timestep import Timestep
+from simhitch.checking.inspection.locations import Location
+from simhitch.checking.inspection.values import brief, is_number, snapshot
+from simhitch.checking.playing.generators import replaced
 from simhitch.contract import InputError
 from simhitch.sources.conventions import Resetter, find_method, timed_out
 from simhitch.sources.spaces import MASK, space_kind
@@ -34,7 +34,7 @@ _REFUSED = re.compile(r"reset\(\) (got an unexpected keyword argument|missing \d
 
 
 @dataclass
-class Habits:
+class Conventions:
     """What has been learnt of how the environment must be called. All instances share it."""
 
     refusal: str | None = None
@@ -50,21 +50,21 @@ class Habits:
 class Driver(ABC):
     api: ClassVar[str]
 
-    def __init__(self, env: Any, habits: Habits) -> None:
+    def __init__(self, env: Any, conventions: Conventions) -> None:
         self.inner = getattr(env, "unwrapped", env)
         """The user's own object."""
         self.horizon: int | None = getattr(getattr(env, "spec", None), "max_episode_steps", None)
-        self.env = self.inner if habits.bare else env
-        self.habits = habits
+        self.env = self.inner if conventions.bare else env
+        self.conventions = conventions
         self.used = False
         self.guessed = False
         """Whether the latest action rests on a guess, and so may not be legal."""
 
     @abstractmethod
-    def reset(self, seed: int | None) -> Turn: ...
+    def reset(self, seed: int | None) -> Timestep: ...
 
     @abstractmethod
-    def step(self, action: Any) -> Turn: ...
+    def step(self, action: Any) -> Timestep: ...
 
     @abstractmethod
     def declared(self, what: str, agent: Any) -> Any:
@@ -87,25 +87,25 @@ class Driver(ABC):
             self.env.close()
 
     def _call_reset(self, seed: int | None) -> Any:
-        habits = self.habits
-        keywords: dict[str, Any] = {"options": None} if habits.takes_options else {}
+        conventions = self.conventions
+        keywords: dict[str, Any] = {"options": None} if conventions.takes_options else {}
         try:
             if seed is None:
                 return self.env.reset(**dict.fromkeys(_required(self.env.reset)))
-            if habits.takes_seed:
+            if conventions.takes_seed:
                 return self.env.reset(seed=seed, **keywords)
             return Resetter(self.env)(seed, NOTHING)
         except TypeError as error:
             refusal = _REFUSED.search(str(error))
             if not refusal:
                 raise
-            habits.refusal = habits.refusal or refusal[0]
-            if habits.takes_options and "'options'" in refusal[0]:
-                habits.takes_options = False
-            elif habits.takes_seed and "'seed'" in refusal[0]:
-                habits.takes_seed = False
+            conventions.refusal = conventions.refusal or refusal[0]
+            if conventions.takes_options and "'options'" in refusal[0]:
+                conventions.takes_options = False
+            elif conventions.takes_seed and "'seed'" in refusal[0]:
+                conventions.takes_seed = False
             elif self.env is not self.inner:
-                habits.bare, self.env = True, self.inner
+                conventions.bare, self.env = True, self.inner
             else:
                 raise
         return self._call_reset(seed)
@@ -114,8 +114,8 @@ class Driver(ABC):
 class SingleDriver(Driver):
     api = GYMNASIUM
 
-    def __init__(self, env: Any, habits: Habits) -> None:
-        super().__init__(env, habits)
+    def __init__(self, env: Any, conventions: Conventions) -> None:
+        super().__init__(env, conventions)
         self._masks = find_method(env, "action_masks")
 
     def declared(self, what: str, agent: Any) -> Any:
@@ -128,41 +128,41 @@ class SingleDriver(Driver):
     def pack(self, actions: dict[Any, Any]) -> Any:
         return actions[None]
 
-    def reset(self, seed: int | None) -> Turn:
+    def reset(self, seed: int | None) -> Timestep:
         result = self._call_reset(seed)
         if self._is_pair(result):
-            turn = Turn({"obs": result[0], "info": result[1]})
-            turn.misshapen = None if isinstance(result, tuple) else brief(result)
+            timestep = Timestep({"obs": result[0], "info": result[1]})
+            timestep.malformed = None if isinstance(result, tuple) else brief(result)
         elif result is None or self._holds_more(result):
-            turn = Turn(misshapen=brief(result), adaptable=False)
+            timestep = Timestep(malformed=brief(result), adaptable=False)
         else:
-            turn = Turn({"obs": result}, misshapen="the observation alone")
-        return self._read(turn)
+            timestep = Timestep({"obs": result}, malformed="the observation alone")
+        return self._read(timestep)
 
-    def step(self, action: Any) -> Turn:
-        turn = step_turn(self.env.step(action))
-        parts = turn.parts
-        if turn.misshapen and turn.adaptable:
+    def step(self, action: Any) -> Timestep:
+        timestep = step_turn(self.env.step(action))
+        parts = timestep.parts
+        if timestep.malformed and timestep.adaptable:
             info = parts["info"]
             if isinstance(info, dict) and info.get("TimeLimit.truncated"):
                 parts["terminated"], parts["truncated"] = False, parts["terminated"]
             else:
-                turn.cut_off = timed_out(info)
+                timestep.cut_off = timed_out(info)
         if "reward" in parts:
-            turn.rewards[None] = parts["reward"] = snapshot(parts["reward"])
-        turn.terminated = [None] if is_set(parts.get("terminated")) else []
-        turn.truncated = [None] if is_set(parts.get("truncated")) else []
-        turn.over = turn.over or bool(turn.terminated or turn.truncated)
-        return self._read(turn)
+            timestep.rewards[None] = parts["reward"] = snapshot(parts["reward"])
+        timestep.terminated = [None] if is_set(parts.get("terminated")) else []
+        timestep.truncated = [None] if is_set(parts.get("truncated")) else []
+        timestep.over = timestep.over or bool(timestep.terminated or timestep.truncated)
+        return self._read(timestep)
 
-    def _read(self, turn: Turn) -> Turn:
-        if "obs" in turn.parts:
-            turn.handed = turn.parts["obs"]
-            turn.observations[None] = turn.parts["obs"] = snapshot(turn.handed)
-        if not turn.over:
-            own = mask_in(turn.parts.get("obs"), turn.parts.get("info"))
-            turn.acting[None] = self._masks() if self._masks else own
-        return turn
+    def _read(self, timestep: Timestep) -> Timestep:
+        if "obs" in timestep.parts:
+            timestep.handed = timestep.parts["obs"]
+            timestep.observations[None] = timestep.parts["obs"] = snapshot(timestep.handed)
+        if not timestep.over:
+            own = mask_in(timestep.parts.get("obs"), timestep.parts.get("info"))
+            timestep.acting[None] = self._masks() if self._masks else own
+        return timestep
 
     def _is_pair(self, result: Any) -> bool:
         """Whether it is (observation, info), and not an observation that has two parts."""
@@ -183,17 +183,17 @@ class SingleDriver(Driver):
         return has_info and not is_declared
 
 
-def step_turn(result: Any) -> Turn:
+def step_turn(result: Any) -> Timestep:
     """Names the values that `step` returned. Old gym's `done` stands as terminated."""
     if isinstance(result, tuple | list) and len(result) == 5:
-        return Turn(dict(zip(PARTS, result, strict=True)))
+        return Timestep(dict(zip(PARTS, result, strict=True)))
     if isinstance(result, tuple | list) and len(result) == 4:
         names = ("obs", "reward", "terminated", "info")
-        return Turn(dict(zip(names, result, strict=True)), misshapen="four values")
+        return Timestep(dict(zip(names, result, strict=True)), malformed="four values")
     if isinstance(result, tuple) and len(result) >= 3:
         parts = dict(zip(PARTS[:3] if len(result) == 3 else PARTS[:4], result, strict=False))
-        return Turn(parts, misshapen=f"{len(result)} values", adaptable=False)
-    return Turn(misshapen=brief(result), adaptable=False, over=True)
+        return Timestep(parts, malformed=f"{len(result)} values", adaptable=False)
+    return Timestep(malformed=brief(result), adaptable=False, over=True)
 
 
 def is_set(flag: Any) -> bool:
@@ -211,7 +211,7 @@ def mask_in(observation: Any, info: Any) -> Any:
 
 
 @contextmanager
-def resets_noted(cls: type, calls: list[tuple[Any, Site]]) -> Iterator[None]:
+def resets_noted(cls: type, calls: list[tuple[Any, Location]]) -> Iterator[None]:
     """Each call of the class's `reset` adds the instance and the caller's line to `calls`."""
     owner = next(each for each in cls.__mro__ if "reset" in vars(each) or each is object)
     original = vars(owner).get("reset")
@@ -222,7 +222,7 @@ def resets_noted(cls: type, calls: list[tuple[Any, Site]]) -> Iterator[None]:
     @functools.wraps(original)
     def reset(self: Any, *arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
-        calls.append((self, Site(caller.f_code.co_filename, caller.f_lineno)))
+        calls.append((self, Location(caller.f_code.co_filename, caller.f_lineno)))
         return original(self, *arguments, **keywords)
 
     reset.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from simhitch.checking.drivers.base import CONTRACT, Driver, Habits
-from simhitch.checking.episodes import Turn
-from simhitch.checking.values import snapshot
+from simhitch.checking.drivers.base import CONTRACT, Conventions, Driver
+from simhitch.checking.drivers.timestep import Timestep
+from simhitch.checking.inspection.values import snapshot
 from simhitch.contract import (
     DECIDING,
     LOST,
@@ -34,8 +34,8 @@ _WORLD = np.zeros(1, np.int64)
 class ContractDriver(Driver):
     api = CONTRACT
 
-    def __init__(self, simulator: Simulator, inner: Any, habits: Habits) -> None:
-        super().__init__(inner, habits)
+    def __init__(self, simulator: Simulator, inner: Any, conventions: Conventions) -> None:
+        super().__init__(inner, conventions)
         self.simulator = simulator
         self.horizon = simulator.spec.horizon
         self._agents: dict[Any, tuple[str, int]] = {}
@@ -53,11 +53,11 @@ class ContractDriver(Driver):
         fields = {name: r.action if what == "action" else r.columns for name, r in roles.items()}
         return [(name if len(roles) > 1 else None, _exact(each)) for name, each in fields.items()]
 
-    def reset(self, seed: int | None) -> Turn:
+    def reset(self, seed: int | None) -> Timestep:
         seeds = np.array([secrets.randbits(31) if seed is None else seed])
         return self._read(self.simulator.reset(_WORLD, seeds))
 
-    def step(self, action: Any) -> Turn:
+    def step(self, action: Any) -> Timestep:
         answers = {}
         for name, role in self.simulator.spec.roles.items():
             if agents := [each for each in action if self._agents[each][0] == name]:
@@ -72,24 +72,24 @@ class ContractDriver(Driver):
     def close(self) -> None:
         self.simulator.close()
 
-    def _read(self, frame: Frame) -> Turn:
+    def _read(self, frame: Frame) -> Timestep:
         if frame.state[0] == LOST:
             raise SimulatorError("the simulator lost the episode")
-        turn = Turn(over=bool(frame.state[0] != RUNNING))
+        timestep = Timestep(over=bool(frame.state[0] != RUNNING))
         for name, rows in frame.rows.items():
             role = self.simulator.spec.roles[name]
             for row, (number, status) in enumerate(zip(rows.agent, rows.status, strict=True)):
                 agent = self._name(name, int(number))
-                turn.observations[agent] = _observation(role, rows, row)
-                turn.rewards[agent] = snapshot(rows.reward[row])
+                timestep.observations[agent] = _observation(role, rows, row)
+                timestep.rewards[agent] = snapshot(rows.reward[row])
                 if status == DECIDING:
-                    turn.acting[agent] = _mask(role, rows, row)
-                turn.terminated += [agent] * int(status == TERMINATED)
-                turn.truncated += [agent] * int(status == TRUNCATED)
-        turn.parts = {"obs": turn.observations, "reward": turn.rewards}
-        if None in turn.observations:
-            turn.parts = {name: part[None] for name, part in turn.parts.items()}
-        return turn
+                    timestep.acting[agent] = _mask(role, rows, row)
+                timestep.terminated += [agent] * int(status == TERMINATED)
+                timestep.truncated += [agent] * int(status == TRUNCATED)
+        timestep.parts = {"obs": timestep.observations, "reward": timestep.rewards}
+        if None in timestep.observations:
+            timestep.parts = {name: part[None] for name, part in timestep.parts.items()}
+        return timestep
 
     def _name(self, role: str, number: int) -> str | None:
         spec = self.simulator.spec

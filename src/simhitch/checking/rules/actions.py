@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.checking import forks, policies
 from simhitch.checking.drivers.base import CONTRACT, RAW
-from simhitch.checking.episodes import EVERYONE, Detour, Episode
+from simhitch.checking.experiments import forks
+from simhitch.checking.experiments.search import greedy_episode
 from simhitch.checking.findings import Finding
-from simhitch.checking.lab import Lab
-from simhitch.checking.policies import Entry
+from simhitch.checking.inspection.locations import definition
+from simhitch.checking.inspection.values import flat
+from simhitch.checking.playing import policies
+from simhitch.checking.playing.episodes import EVERYONE, Episode, Intervention
+from simhitch.checking.playing.harness import Harness
+from simhitch.checking.playing.policies import Entry
 from simhitch.checking.rule import Rule
-from simhitch.checking.search import greedy_episode
-from simhitch.checking.sites import definition
-from simhitch.checking.values import flat
 
 _MOST_AGENTS = 8
 _MOST_ENTRIES = 32
@@ -45,24 +46,25 @@ class ActionIgnored(Rule):
     order = 2
 
     def experiment(self) -> Iterator[Finding]:
-        episodes = self.lab.repeatable_episodes()
+        episodes = self.harness.repeatable_episodes()
         if found := self._ignored(EVERYONE, episodes):
             yield found
             return
-        agents = dict.fromkeys(agent for each in episodes[:2] for agent in each.controls)
-        if len(agents) > 1 and self.lab.api != CONTRACT:
+        agents = dict.fromkeys(agent for each in episodes[:2] for agent in each.mappers)
+        if len(agents) > 1 and self.harness.api != CONTRACT:
             chosen = list(agents)[:: math.ceil(len(agents) / _MOST_AGENTS)]
             yield from filter(None, (self._ignored(agent, episodes) for agent in chosen))
 
     def _ignored(self, agent: Any, episodes: list[Episode]) -> Finding | None:
-        effect = forks.effect(self.lab, episodes, forks.detours(agent=agent))
+        effect = forks.effect(self.harness, episodes, forks.interventions(agent=agent))
         if not effect.is_nil:
             return None
         return self.finding(
             "action",
             f"changing {effect.changes:,} actions changed no observation, reward or ending",
             agent=None if agent is EVERYONE else agent,
-            site=definition(self.lab.inner, "step") or definition(self.lab.inner, "advance"),
+            location=definition(self.harness.inner, "step")
+            or definition(self.harness.inner, "advance"),
         )
 
 
@@ -83,17 +85,17 @@ class ActionPartIgnored(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        lab, episodes = self.lab, self.lab.repeatable_episodes()
-        entries = _entries(lab)
+        harness, episodes = self.harness, self.harness.repeatable_episodes()
+        entries = _entries(harness)
         idle = self._idle(entries, episodes) if len(entries) > 1 else {}
         if not idle or len(idle) == len(entries):
             return
-        searched = [greedy_episode(lab, seed) for seed in range(_SEARCHES)]
-        searched += [each for each in episodes if each.turns[-1].terminated][:_SEARCHES]
+        searched = [greedy_episode(harness, seed) for seed in range(_SEARCHES)]
+        searched += [each for each in episodes if each.timesteps[-1].terminated][:_SEARCHES]
         names = [
             entry.name
             for entry in idle
-            if not forks.effect(lab, searched * 2, forks.detours(entry=entry)).divergence
+            if not forks.effect(harness, searched * 2, forks.interventions(entry=entry)).divergence
         ]
         if names:
             message = f"changing {' or '.join(names)} in {min(idle.values()):,} steps"
@@ -101,7 +103,9 @@ class ActionPartIgnored(Rule):
             yield self.finding(names[0], message, episodes[0], episodes[0].steps)
 
     def _idle(self, entries: list[Entry], episodes: list[Episode]) -> dict[Entry, int]:
-        effects = {e: forks.effect(self.lab, episodes, forks.detours(entry=e)) for e in entries}
+        effects = {
+            e: forks.effect(self.harness, episodes, forks.interventions(entry=e)) for e in entries
+        }
         return {entry: effect.changes for entry, effect in effects.items() if effect.is_nil}
 
 
@@ -121,15 +125,15 @@ class ActionTruncated(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        lab, episodes = self.lab, self.lab.repeatable_episodes()
-        for entry in (each for each in _entries(lab) if each.is_continuous):
-            middle = Detour(policies.MIDDLE, entry=entry)
-            if not forks.effect(lab, episodes, [middle._replace(within=_INNER)]).is_nil:
+        harness, episodes = self.harness, self.harness.repeatable_episodes()
+        for entry in (each for each in _entries(harness) if each.is_continuous):
+            middle = Intervention(policies.MIDDLE, entry=entry)
+            if not forks.effect(harness, episodes, [middle._replace(within=_INNER)]).is_nil:
                 continue
-            found = forks.effect(lab, episodes, [middle]).divergence
+            found = forks.effect(harness, episodes, [middle]).divergence
             # The entry may act only in rare states, so the inner values are tried in this one too.
             inner = [middle._replace(policy=policies.steady("inner", each)) for each in _INNER]
-            if found and not forks.effect(lab, [found.episode] * 2, inner).divergence:
+            if found and not forks.effect(harness, [found.episode] * 2, inner).divergence:
                 low, high = (entry.low + (entry.high - entry.low) * each for each in _INNER)
                 message = f"every value of {entry.name} from {low:g} to {high:g} does the same"
                 message += f"; only the ends of its range, {entry.low:g} to {entry.high:g}, differ"
@@ -152,28 +156,28 @@ class ActionTypeSensitive(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        episodes = self.lab.repeatable_episodes()[:_RETYPED_EPISODES]
-        if all(each.is_continuous for each in _entries(self.lab)):
+        episodes = self.harness.repeatable_episodes()[:_RETYPED_EPISODES]
+        if all(each.is_continuous for each in _entries(self.harness)):
             return
         for episode in episodes:
             steps = min(episode.steps, _RETYPED_STEPS)
-            found = self.lab.replay(episode, steps=steps, plain_integers=True)
+            found = self.harness.replay(episode, steps=steps, plain_integers=True)
             if found and not found.failed and _is_more_than_rounding(episode, found.episode):
-                action = episode.turns[found.step].action
+                action = episode.timesteps[found.step].action
                 message = f"{found.what} differs when the action {action!r} is sent as an int"
                 yield self.finding("step", message, episode, found.step)
                 return
 
 
-def _entries(lab: Lab) -> list[Entry]:
+def _entries(harness: Harness) -> list[Entry]:
     """Those of every action space, or an even choice of them."""
-    controls = (each for episode in lab.opening for each in episode.controls.values())
-    entries = list(dict.fromkeys(entry for each in controls for entry in each.entries))
+    mappers = (each for episode in harness.opening for each in episode.mappers.values())
+    entries = list(dict.fromkeys(entry for each in mappers for entry in each.entries))
     return entries[:: math.ceil(len(entries) / _MOST_ENTRIES) or 1]
 
 
 def _is_more_than_rounding(usual: Episode, other: Episode) -> bool:
     """A NumPy integer makes float64 of a float32, where an `int` does not."""
-    turns = usual.turns[other.steps], other.turns[-1]
-    one, two = (flat([each.observations, each.rewards, each.over]) for each in turns)
+    timesteps = usual.timesteps[other.steps], other.timesteps[-1]
+    one, two = (flat([each.observations, each.rewards, each.over]) for each in timesteps)
     return one.shape != two.shape or not np.allclose(one, two, 1e-3, 1e-5, equal_nan=True)

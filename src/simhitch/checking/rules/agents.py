@@ -6,11 +6,12 @@ from typing import Any
 
 from simhitch.checking.drivers.agents import ALL, COMMON, AgentsDriver, by_agent
 from simhitch.checking.drivers.base import AEC, MULTI_AGENT, PARALLEL, PARTS, RLLIB
-from simhitch.checking.episodes import Episode, Turn
+from simhitch.checking.drivers.timestep import Timestep
 from simhitch.checking.findings import Finding
+from simhitch.checking.inspection.locations import definition
+from simhitch.checking.inspection.values import brief
+from simhitch.checking.playing.episodes import Episode
 from simhitch.checking.rule import Rule
-from simhitch.checking.sites import definition
-from simhitch.checking.values import brief
 
 _NAMES = {
     RLLIB: ("obs", "rewards", "terminateds", "truncateds", "infos"),
@@ -32,16 +33,16 @@ class NotPerAgent(Rule):
     mending = "They ignore a flat info."
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        for part, name in zip(PARTS, _NAMES[self.lab.api], strict=True):
-            if turn := next(
-                (each for each in episode.turns if _is_flat(episode, each, part)), None
+        for part, name in zip(PARTS, _NAMES[self.harness.api], strict=True):
+            if timestep := next(
+                (each for each in episode.timesteps if _is_flat(episode, each, part)), None
             ):
-                value = turn.parts[part]
+                value = timestep.parts[part]
                 yield self.finding(
                     name,
                     f"{name} is {brief(value)}, where a dict keyed by agent is due",
                     episode,
-                    turn.step,
+                    timestep.step,
                     seen=brief(value),
                     declared="a dict keyed by agent",
                     mended=part == "info" and isinstance(value, Mapping),
@@ -66,13 +67,13 @@ class MissingAllKey(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         for part in ("terminated", "truncated"):
-            for turn in episode.turns:
-                if isinstance(flags := turn.parts.get(part), Mapping) and ALL not in flags:
+            for timestep in episode.timesteps:
+                if isinstance(flags := timestep.parts.get(part), Mapping) and ALL not in flags:
                     yield self.finding(
                         f"{part}s",
                         f'{part}s has no key "{ALL}"',
                         episode,
-                        turn.step,
+                        timestep.step,
                         seen=brief(flags),
                         declared=f'the key "{ALL}"',
                         severity="error" if flags or part == "terminated" else "warning",
@@ -101,36 +102,39 @@ class AgentIdMismatch(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         possible = _driver(episode).possible
-        declared = dict.fromkeys(possible or getattr(self.lab.inner, "_agent_ids", []))
-        for turn in episode.turns:
-            if self.lab.api == RLLIB or not possible:
-                declared |= dict.fromkeys(turn.listed)
-            for name, ids in self._used_ids(episode, turn):
+        declared = dict.fromkeys(possible or getattr(self.harness.inner, "_agent_ids", []))
+        for timestep in episode.timesteps:
+            if self.harness.api == RLLIB or not possible:
+                declared |= dict.fromkeys(timestep.listed)
+            for name, ids in self._used_ids(episode, timestep):
                 if strangers := [each for each in ids if each not in declared]:
                     known = reprlib.repr(list(declared))
                     yield self.finding(
                         "agents",
                         f"{name} holds {strangers[0]!r}, but the declared agents are {known}",
                         episode,
-                        turn.step,
+                        timestep.step,
                         agent=strangers[0],
-                        site=definition(self.lab.inner, "possible_agents")
-                        or definition(self.lab.inner, "agents"),
+                        location=definition(self.harness.inner, "possible_agents")
+                        or definition(self.harness.inner, "agents"),
                         seen=repr(strangers[0]),
                         declared=known,
                         mended=not declared,
                     )
                     return
 
-    def _used_ids(self, episode: Episode, turn: Turn) -> Iterator[tuple[str, list[Any]]]:
-        is_rllib = self.lab.api == RLLIB
+    def _used_ids(self, episode: Episode, timestep: Timestep) -> Iterator[tuple[str, list[Any]]]:
+        is_rllib = self.harness.api == RLLIB
         if not is_rllib:
-            yield "agents", [*turn.listed]
-            yield "rewards", [*turn.credited]
-        for part, name in zip(PARTS, _NAMES[self.lab.api], strict=True):
-            ids = by_agent(turn, part).keys()
-            covers_all = self.lab.api == PARALLEL and ids >= {*turn.listed, *turn.rewards}
-            if not (_is_flat(episode, turn, part) or (covers_all and part in ("obs", "info"))):
+            yield "agents", [*timestep.listed]
+            yield "rewards", [*timestep.credited]
+        for part, name in zip(PARTS, _NAMES[self.harness.api], strict=True):
+            ids = by_agent(timestep, part).keys()
+            covers_all = self.harness.api == PARALLEL and ids >= {
+                *timestep.listed,
+                *timestep.rewards,
+            }
+            if not (_is_flat(episode, timestep, part) or (covers_all and part in ("obs", "info"))):
                 yield name, [each for each in ids if not (is_rllib and each in (ALL, COMMON))]
 
 
@@ -160,7 +164,7 @@ class AgentKeyedSpace(Rule):
                     name,
                     f"{name} is one Dict keyed by agent, where one agent's space is expected",
                     agent=driver.keyed.get(what),
-                    site=definition(self.lab.inner, name),
+                    location=definition(self.harness.inner, name),
                     seen="a Dict keyed by agent",
                     declared="one agent's space",
                     severity="error" if is_asked_for else "warning",
@@ -170,7 +174,7 @@ class AgentKeyedSpace(Rule):
 
     def _is_keyed_attribute(self, episode: Episode, name: str) -> bool:
         driver = _driver(episode)
-        if self.lab.api != RLLIB or getattr(driver.env, f"{name}s", None):
+        if self.harness.api != RLLIB or getattr(driver.env, f"{name}s", None):
             return False
         return any(driver.is_keyed(getattr(driver.env, name, None), a) for a in episode.spaces)
 
@@ -188,19 +192,22 @@ class DeadAgentData(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         finished: dict[Any, int] = {}
-        for turn in episode.turns:
-            paid = [*turn.rewards, *(agent for agent, amount in turn.credited.items() if amount)]
-            for name, ids in (("obs", turn.observations), ("rewards", paid)):
+        for timestep in episode.timesteps:
+            paid = [
+                *timestep.rewards,
+                *(agent for agent, amount in timestep.credited.items() if amount),
+            ]
+            for name, ids in (("obs", timestep.observations), ("rewards", paid)):
                 for agent in (each for each in ids if each in finished):
                     yield self.finding(
                         name,
                         f"{agent!r} finished at step {finished[agent]}, but is still in {name}",
                         episode,
-                        turn.step,
+                        timestep.step,
                         agent=agent,
                     )
                     return
-            finished |= dict.fromkeys([*turn.terminated, *turn.truncated], turn.step)
+            finished |= dict.fromkeys([*timestep.terminated, *timestep.truncated], timestep.step)
 
 
 class AgentsListStale(Rule):
@@ -220,9 +227,9 @@ class AgentsListStale(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         # An AEC agent leaves with its last, empty turn, which is the next step.
-        after = episode.turns[1:] if self.lab.api == AEC else episode.turns
-        for turn, later in zip(episode.turns, after, strict=False):
-            for agent in (*turn.terminated, *turn.truncated):
+        after = episode.timesteps[1:] if self.harness.api == AEC else episode.timesteps
+        for timestep, later in zip(episode.timesteps, after, strict=False):
+            for agent in (*timestep.terminated, *timestep.truncated):
                 if agent in later.listed:
                     yield self.finding(
                         "agents",
@@ -240,15 +247,15 @@ def _driver(episode: Episode) -> AgentsDriver:
     return episode.driver
 
 
-def _is_flat(episode: Episode, turn: Turn, part: str) -> bool:
+def _is_flat(episode: Episode, timestep: Timestep, part: str) -> bool:
     """Whether a part has no entry for each agent. A dict with the wrong ids is another fault."""
-    value, driver = turn.parts.get(part, {}), _driver(episode)
+    value, driver = timestep.parts.get(part, {}), _driver(episode)
     if not isinstance(value, Mapping):
         return not (part == "info" and value is None)
-    agents = {*driver.possible, *turn.listed}
+    agents = {*driver.possible, *timestep.listed}
     if not value or not agents.isdisjoint(value):
         return False
     if part == "info":
-        is_keyed = not {*turn.observations, *turn.rewards, COMMON}.isdisjoint(value)
+        is_keyed = not {*timestep.observations, *timestep.rewards, COMMON}.isdisjoint(value)
         return not (is_keyed or all(isinstance(each, Mapping) for each in value.values()))
     return part == "obs" and driver.is_one_observation(value, agents)

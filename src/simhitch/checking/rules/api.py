@@ -8,11 +8,12 @@ import numpy as np
 
 from simhitch.checking.drivers.agents import COMMON, by_agent
 from simhitch.checking.drivers.base import AEC, GYMNASIUM, MULTI_AGENT, PARALLEL, RAW, RLLIB
-from simhitch.checking.episodes import Episode, Turn
+from simhitch.checking.drivers.timestep import Timestep
 from simhitch.checking.findings import Finding
+from simhitch.checking.inspection.locations import class_definition, definition
+from simhitch.checking.inspection.values import brief, difference, is_number
+from simhitch.checking.playing.episodes import Episode
 from simhitch.checking.rule import Rule
-from simhitch.checking.sites import class_definition, definition
-from simhitch.checking.values import brief, difference, is_number
 from simhitch.sources.old_gym import OldEnv
 
 
@@ -36,7 +37,7 @@ class WrongBaseClass(Rule):
     mending = "They take any class that has `reset`, `step` and two spaces."
 
     def review(self) -> Iterator[Finding]:
-        inner = self.lab.inner
+        inner = self.harness.inner
         if not isinstance(inner, gymnasium.Env) or isinstance(inner, OldEnv):
             bases = {cls.__module__.partition(".")[0] for cls in type(inner).__mro__}
             is_old = "gym" in bases or isinstance(inner, OldEnv)
@@ -44,7 +45,7 @@ class WrongBaseClass(Rule):
             yield self.finding(
                 "class",
                 f"{type(inner).__name__} is {seen}, and does not inherit from gymnasium.Env",
-                site=class_definition(inner),
+                location=class_definition(inner),
                 seen=seen,
                 declared="gymnasium.Env",
             )
@@ -66,11 +67,11 @@ class ResetSignature(Rule):
     mending = "They seed it through its `seed` method, its `np_random` or the global generators."
 
     def review(self) -> Iterator[Finding]:
-        if refusal := self.lab.subject.habits.refusal:
+        if refusal := self.harness.factory.conventions.refusal:
             yield self.finding(
                 "reset",
                 f"reset(seed=..., options=...) is refused: {refusal}",
-                site=definition(self.lab.inner, "reset"),
+                location=definition(self.harness.inner, "reset"),
                 seen=refusal,
                 declared="reset(seed, options)",
             )
@@ -89,15 +90,15 @@ class ResetReturn(Rule):
     mending = "They take an observation that comes alone."
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        for turn in episode.turns[:1]:
-            if turn.misshapen:
+        for timestep in episode.timesteps[:1]:
+            if timestep.malformed:
                 yield self.finding(
                     "reset",
-                    f"reset() returns {turn.misshapen}, not (observation, info)",
+                    f"reset() returns {timestep.malformed}, not (observation, info)",
                     episode,
-                    seen=turn.misshapen,
+                    seen=timestep.malformed,
                     declared="(observation, info)",
-                    mended=turn.adaptable,
+                    mended=timestep.adaptable,
                 )
 
 
@@ -114,16 +115,16 @@ class StepArity(Rule):
     mending = "They take four values, and read a time limit from `info`."
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        method = "last" if self.lab.api == AEC else "step"
-        if turn := next((each for each in episode.turns[1:] if each.misshapen), None):
+        method = "last" if self.harness.api == AEC else "step"
+        if timestep := next((each for each in episode.timesteps[1:] if each.malformed), None):
             yield self.finding(
                 method,
-                f"{method}() returns {turn.misshapen}, where five values are due",
+                f"{method}() returns {timestep.malformed}, where five values are due",
                 episode,
-                turn.step,
-                seen=turn.misshapen,
+                timestep.step,
+                seen=timestep.malformed,
                 declared="(observation, reward, terminated, truncated, info)",
-                mended=turn.adaptable,
+                mended=timestep.adaptable,
             )
 
 
@@ -141,8 +142,8 @@ class ReturnType(Rule):
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
         named = set()
-        for turn in episode.turns:
-            for part, agent, value in self._values(turn):
+        for timestep in episode.timesteps:
+            for part, agent, value in self._values(timestep):
                 due, fits = _DUE[part]
                 if part not in named and not fits(value):
                     named.add(part)
@@ -150,22 +151,22 @@ class ReturnType(Rule):
                         part,
                         f"{part} is {brief(value)}, where {due} is due",
                         episode,
-                        turn.step,
+                        timestep.step,
                         agent=agent,
                         seen=brief(value),
                         declared=due,
                         mended=_is_readable(part, value),
                     )
 
-    def _values(self, turn: Turn) -> Iterator[tuple[str, Any, Any]]:
-        yield from (("reward", agent, each) for agent, each in turn.rewards.items())
-        for part in turn.parts.keys() & {"terminated", "truncated", "info"}:
-            whole = turn.parts[part]
-            if self.lab.api not in MULTI_AGENT or (part == "info" and whole is None):
+    def _values(self, timestep: Timestep) -> Iterator[tuple[str, Any, Any]]:
+        yield from (("reward", agent, each) for agent, each in timestep.rewards.items())
+        for part in timestep.parts.keys() & {"terminated", "truncated", "info"}:
+            whole = timestep.parts[part]
+            if self.harness.api not in MULTI_AGENT or (part == "info" and whole is None):
                 yield part, None, whole
                 continue
-            for agent, value in by_agent(turn, part).items():
-                if part != "info" or agent in turn.observations or agent == COMMON:
+            for agent, value in by_agent(timestep, part).items():
+                if part != "info" or agent in timestep.observations or agent == COMMON:
                     yield part, agent, value
 
 
@@ -182,16 +183,16 @@ class ActionMutated(Rule):
     mending = "They hand over a copy."
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        for turn in episode.turns[1:]:
-            if difference(turn.action, turn.given) is not None:
+        for timestep in episode.timesteps[1:]:
+            if difference(timestep.action, timestep.given) is not None:
                 yield self.finding(
                     "action",
                     "step() changes the caller's action in place",
                     episode,
-                    turn.step,
-                    site=definition(self.lab.inner, "step"),
-                    seen=str(turn.given),
-                    declared=str(turn.action),
+                    timestep.step,
+                    location=definition(self.harness.inner, "step"),
+                    seen=str(timestep.given),
+                    declared=str(timestep.action),
                 )
                 return
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from simhitch.checking.drivers.base import RAW
-from simhitch.checking.episodes import Episode
+from simhitch.checking.experiments.perturbations import clock_jumps
 from simhitch.checking.findings import OUT_OF_TIME, Finding
-from simhitch.checking.lab import NotTriedError
-from simhitch.checking.probes import clock_jumps
+from simhitch.checking.inspection.locations import attribute
+from simhitch.checking.inspection.values import difference
+from simhitch.checking.playing.episodes import Episode
+from simhitch.checking.playing.harness import NotTriedError
 from simhitch.checking.rule import Rule
-from simhitch.checking.sites import attribute
-from simhitch.checking.values import difference
 from simhitch.contract import Array
 
 _ENDLESS = 5000
@@ -39,9 +39,9 @@ class ResetInsideStep(Rule):
     fix = "return observation, reward, terminated, truncated, {}  # the caller resets"
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        if turn := next((each for each in episode.turns if each.reset_at), None):
+        if timestep := next((each for each in episode.timesteps if each.reset_at), None):
             message = "step() calls reset()"
-            yield self.finding("step", message, episode, turn.step, site=turn.reset_at)
+            yield self.finding("step", message, episode, timestep.step, location=timestep.reset_at)
 
 
 class TimeoutAsTerminated(Rule):
@@ -61,13 +61,13 @@ class TimeoutAsTerminated(Rule):
     order = 3
 
     def experiment(self) -> Iterator[Finding]:
-        whole = [each for each in self.lab.episodes if each.turns and not each.failure]
+        whole = [each for each in self.harness.episodes if each.timesteps and not each.failure]
         for episode in whole:
-            if episode.turns[-1].cut_off and episode.turns[-1].terminated:
+            if episode.timesteps[-1].cut_off and episode.timesteps[-1].terminated:
                 message = "`done` is set at a time limit, which only a private entry of info tells"
                 yield self.finding("terminated", message, episode, episode.steps)
                 return
-        distinct = {(each.trial.policy.name, repr(each.actions(8))): each for each in whole[::-1]}
+        distinct = {(each.plan.policy.name, repr(each.actions(8))): each for each in whole[::-1]}
         played = sorted(distinct.values(), key=_length, reverse=True)
         if len(played) < _FEWEST_EPISODES or _length(played[0]) < 2:
             return
@@ -77,18 +77,21 @@ class TimeoutAsTerminated(Rule):
                 message = f"every episode that reaches step {limit} is terminated there"
                 message += ", and the observation does not show that coming"
                 yield self._found(message, at_limit[-1], limit)
-        elif not played[0].driver.horizon and not self.lab.unrepeatable:
+        elif not played[0].driver.horizon and not self.harness.unrepeatable:
             longest = played[:_FEWEST_EPISODES]
             if not _shows_time(longest, _length(longest[-1])):
                 yield from self._by_jump(played[0])
 
     def _by_jump(self, episode: Episode) -> Iterator[Finding]:
-        for clock, jumped in clock_jumps(self.lab, episode):
+        for clock, jumped in clock_jumps(self.harness, episode):
             if jumped.ended and _terminates(jumped):
-                ending, usual = jumped.turns[_length(jumped)], episode.turns[_length(jumped)]
+                ending, usual = (
+                    jumped.timesteps[_length(jumped)],
+                    episode.timesteps[_length(jumped)],
+                )
                 if difference(ending.observations, usual.observations) is None:
                     message = f"a limit on {clock}, which is not observed, terminates the episode"
-                    yield self._found(message, site=attribute(self.lab.inner, clock))
+                    yield self._found(message, location=attribute(self.harness.inner, clock))
                     return
 
     def _found(self, message: str, *when: Any, **details: Any) -> Finding:
@@ -114,27 +117,29 @@ class NeverEnds(Rule):
     order = 4
 
     def experiment(self) -> Iterator[Finding]:
-        unfinished = [e for e in self.lab.episodes if e.turns and not (e.ended or e.failure)]
-        longest = max((each.steps for each in self.lab.episodes if each.ended), default=0)
-        by_policy = {e.trial.policy.name: e for e in sorted(unfinished, key=lambda e: e.steps)}
+        unfinished = [
+            e for e in self.harness.episodes if e.timesteps and not (e.ended or e.failure)
+        ]
+        longest = max((each.steps for each in self.harness.episodes if each.ended), default=0)
+        by_policy = {e.plan.policy.name: e for e in sorted(unfinished, key=lambda e: e.steps)}
         for episode in reversed(by_policy.values()):
-            is_cut_short = episode.steps == episode.trial.steps <= max(longest, 250)
-            if episode.driver.horizon or self.lab.subject.horizon or is_cut_short:
+            is_cut_short = episode.steps == episode.plan.steps <= max(longest, 250)
+            if episode.driver.horizon or self.harness.factory.horizon or is_cut_short:
                 continue
-            jumps = [jumped for _, jumped in clock_jumps(self.lab, episode)]
+            jumps = [jumped for _, jumped in clock_jumps(self.harness, episode)]
             if any(each.ended for each in jumps):
                 continue
-            is_sure = not self.lab.subject.outside and not any(each.failure for each in jumps)
+            is_sure = not self.harness.factory.outside and not any(each.failure for each in jumps)
             steps = _ENDLESS if is_sure else _ENDLESS_UNSEEN
             if self._outlasts(episode, steps):
-                policy = episode.trial.policy.name
+                policy = episode.plan.policy.name
                 message = f"under {policy} actions, no end flag is set in {steps:,} steps"
                 yield self.finding("step", message, episode, steps)
                 return
 
     def _outlasts(self, episode: Episode, steps: int) -> bool:
         if episode.steps < steps:
-            episode = self.lab.play(episode.trial._replace(steps=steps), keep=False)
+            episode = self.harness.play(episode.plan._replace(steps=steps), keep=False)
         if episode.ended or episode.failure:
             return False
         if episode.steps < steps:
@@ -144,11 +149,13 @@ class NeverEnds(Rule):
 
 def _length(episode: Episode) -> int:
     """The steps up to the last decision. An AEC episode's last, empty turns do not count."""
-    return next((turn.step + 1 for turn in reversed(episode.turns) if turn.acting), 0)
+    return next(
+        (timestep.step + 1 for timestep in reversed(episode.timesteps) if timestep.acting), 0
+    )
 
 
 def _terminates(episode: Episode) -> bool:
-    return any(turn.terminated for turn in episode.turns[_length(episode) :])
+    return any(timestep.terminated for timestep in episode.timesteps[_length(episode) :])
 
 
 def _stopped_by_limit(longest_first: Sequence[Episode]) -> list[Episode]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from simhitch.checking.episodes import Episode, Failure
 from simhitch.checking.findings import Finding
+from simhitch.checking.guard import Failure
+from simhitch.checking.playing.episodes import Episode
 from simhitch.checking.rule import Rule
 from simhitch.checking.rules.observations import non_finite
 
@@ -48,15 +49,19 @@ class Hang(Rule):
 
 def failure_finding(failure: Failure, **replay: Any) -> Finding:
     """For a call that took the process with it, so that there is no episode to read."""
-    site = failure.site._asdict() if failure.site else {}
+    location = failure.location._asdict() if failure.location else {}
     rule = Hang if failure.hung else Crash
-    return rule.describe(failure.method, _message(failure), seen=failure.cause, **site, **replay)
+    return rule.describe(
+        failure.method, _message(failure), seen=failure.cause, **location, **replay
+    )
 
 
 def _of_episode(rule: Rule, episode: Episode, failure: Failure) -> Iterator[Finding]:
-    if not episode.doubtful:
-        method, message, site = failure.method, _message(failure), failure.site
-        yield rule.finding(method, message, episode, episode.steps, site=site, seen=failure.cause)
+    if not episode.maybe_illegal:
+        method, message, location = failure.method, _message(failure), failure.location
+        yield rule.finding(
+            method, message, episode, episode.steps, location=location, seen=failure.cause
+        )
 
 
 def _message(failure: Failure) -> str:

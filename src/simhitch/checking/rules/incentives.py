@@ -5,17 +5,18 @@ from itertools import combinations, product
 
 import numpy as np
 
-from simhitch.checking import policies, trajectories
+from simhitch.checking.analysis import trajectories
+from simhitch.checking.analysis.trajectories import Trajectory
 from simhitch.checking.drivers.base import CONTRACT, GYMNASIUM
-from simhitch.checking.episodes import Detour, Episode, Trial, trajectories_of
+from simhitch.checking.experiments.search import greedy_episode
 from simhitch.checking.findings import Finding, counted
-from simhitch.checking.lab import Lab
+from simhitch.checking.playing import policies
+from simhitch.checking.playing.episodes import Episode, Intervention, Plan, trajectories_of
+from simhitch.checking.playing.harness import Harness
+from simhitch.checking.playing.survey import steady_policies
 from simhitch.checking.rule import Rule
-from simhitch.checking.search import greedy_episode
-from simhitch.checking.survey import steady_policies
-from simhitch.checking.trajectories import Trajectory
 
-_DASHES = [Trial(policies.CORNER, seed, 60) for seed in range(1000, 1024)]
+_CONSTANT_EXTREMES = [Plan(policies.CORNER, seed, 60) for seed in range(1000, 1024)]
 _LONGEST = 400
 _MOST_SUCCESSES = 2
 _SEARCHES = 2
@@ -43,10 +44,12 @@ class QuittingPays(Rule):
     order = 7
 
     def experiment(self) -> Iterator[Finding]:
-        played = _of_one_agent(self.lab, self.lab.episodes)
+        played = _of_one_agent(self.harness, self.harness.episodes)
         if not any(each.rewards[-1] < 0 for each in trajectories.early_endings(_all(played))):
             return
-        played += _of_one_agent(self.lab, [self.lab.play(trial) for trial in _DASHES])
+        played += _of_one_agent(
+            self.harness, [self.harness.play(plan) for plan in _CONSTANT_EXTREMES]
+        )
         horizon = max(each.steps for each in _all(played))
         if found := trajectories.paying_quit(_all(played), horizon):
             quitter = found.trajectory
@@ -80,12 +83,14 @@ class StallingPays(Rule):
     order = 7
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        for episode, success in lab.once(_successes):
-            turns = dict.fromkeys(max(step, 1) for step in (success.steps - 1, success.steps // 2))
-            for step, policy in product(turns, (policies.ZERO, *steady_policies(lab))):
-                detour = Detour(policy, steps=range(step, _LONGEST + 1))
-                stalled = lab.play(episode.trial._replace(steps=_LONGEST, detour=detour))
+        harness = self.harness
+        for episode, success in harness.once(_successes):
+            forks = dict.fromkeys(max(step, 1) for step in (success.steps - 1, success.steps // 2))
+            for step, policy in product(forks, (policies.ZERO, *steady_policies(harness))):
+                intervention = Intervention(policy, steps=range(step, _LONGEST + 1))
+                stalled = harness.play(
+                    episode.plan._replace(steps=_LONGEST, intervention=intervention)
+                )
                 if stalled.trajectory and trajectories.stalling_pays(success, stalled.trajectory):
                     message = f"{_finishing(success)}; stopping short of that returns"
                     message += f" {stalled.trajectory.total:.3g} in {stalled.steps:,} steps"
@@ -111,13 +116,13 @@ class RewardCycle(Rule):
     order = 7
 
     def experiment(self) -> Iterator[Finding]:
-        for episode, success in self.lab.once(_successes):
-            played = _of_one_agent(self.lab, [episode, *self._wandering(episode)])
+        for episode, success in self.harness.once(_successes):
+            played = _of_one_agent(self.harness, [episode, *self._wandering(episode)])
             cycles = [(c, e) for e, each in played if (c := trajectories.paying_cycle(each))]
             cycles.sort(key=lambda each: each[0].gain / (each[0].start - each[0].end))
             for (start, end, gain), source in cycles[:_MOST_CYCLES]:
                 script = policies.scripted("looping", source.levels[:end], repeat_from=start)
-                looped = self.lab.play(Trial(script, episode.trial.seed, _LONGEST))
+                looped = self.harness.play(Plan(script, episode.plan.seed, _LONGEST))
                 course = looped.trajectory
                 if course and not course.terminated and trajectories.beats(course, success):
                     yield self.finding(
@@ -132,38 +137,40 @@ class RewardCycle(Rule):
 
     def _wandering(self, success: Episode) -> Iterator[Episode]:
         """From the same start: at random, and to and fro at places along the way to success."""
-        lab, seed, levels = self.lab, success.trial.seed, success.levels
+        harness, seed, levels = self.harness, success.plan.seed, success.levels
         for policy in (policies.RANDOM, policies.EXTREME):
-            yield lab.play(Trial(policy, seed, _LONGEST // 4))
+            yield harness.play(Plan(policy, seed, _LONGEST // 4))
         rng = np.random.default_rng(0)
-        steady = [each.levels(rng, len(levels[0]), 0) for each in steady_policies(lab)]
-        paid = int(np.argmax([turn.reward for turn in success.turns[:-1]]))
+        steady = [each.levels(rng, len(levels[0]), 0) for each in steady_policies(harness)]
+        paid = int(np.argmax([timestep.reward for timestep in success.timesteps[:-1]]))
         for step in {0, len(levels) // 2, paid}:
             pairs = [(1 - levels[step - 1], levels[step - 1]), *combinations(steady, 2)]
             for pair in pairs[: _MOST_PAIRS + 1]:
                 script = policies.scripted("alternating", [*levels[:step], *pair], repeat_from=step)
-                yield lab.play(Trial(script, seed, step + _ROCKED_STEPS))
+                yield harness.play(Plan(script, seed, step + _ROCKED_STEPS))
 
 
 Played = list[tuple[Episode, Trajectory]]
 
 
-def _successes(lab: Lab) -> Played:
+def _successes(harness: Harness) -> Played:
     """The shortest episodes with a rewarded ending, if any other step pays at all."""
-    played = _of_one_agent(lab, lab.repeatable_episodes())
+    played = _of_one_agent(harness, harness.repeatable_episodes())
     if not any((each.running_rewards > 0).any() for each in _all(played)):
         return []
     if len({reward for each in _all(played) for reward in each.rewards}) > 1:
-        played += _of_one_agent(lab, [lab.play(trial) for trial in _DASHES])
+        played += _of_one_agent(harness, [harness.play(plan) for plan in _CONSTANT_EXTREMES])
         if not trajectories.successes(_all(played)):
-            played += _of_one_agent(lab, [greedy_episode(lab, seed) for seed in range(_SEARCHES)])
+            played += _of_one_agent(
+                harness, [greedy_episode(harness, seed) for seed in range(_SEARCHES)]
+            )
     found = sorted(trajectories.successes(_all(played)), key=lambda each: each.steps)
     avoidable = [each for each in found if each.steps > 2] or found
     return [(_episode_of(each, played), each) for each in avoidable[:_MOST_SUCCESSES]]
 
 
-def _of_one_agent(lab: Lab, episodes: list[Episode]) -> Played:
-    return trajectories_of(episodes) if all(len(e.spaces) <= 1 for e in lab.opening) else []
+def _of_one_agent(harness: Harness, episodes: list[Episode]) -> Played:
+    return trajectories_of(episodes) if all(len(e.spaces) <= 1 for e in harness.opening) else []
 
 
 def _all(played: Played) -> list[Trajectory]:

@@ -11,19 +11,24 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from simhitch.checking import chance, policies, state
 from simhitch.checking.drivers.base import RAW
-from simhitch.checking.episodes import Episode, Trial
 from simhitch.checking.findings import Finding
 from simhitch.checking.guard import Call, CallFailedError
-from simhitch.checking.lab import Divergence, NotTriedError, divergence
+from simhitch.checking.inspection import state
+from simhitch.checking.inspection.locations import attribute, class_definition, definition
+from simhitch.checking.playing import generators, policies
+from simhitch.checking.playing.episodes import Episode, Plan
+from simhitch.checking.playing.harness import Divergence, NotTriedError, divergence
+from simhitch.checking.playing.rollout import Instance
 from simhitch.checking.rule import Rule
-from simhitch.checking.runs import Instance
-from simhitch.checking.sites import attribute, class_definition, definition
 
 _REPLAYED_STEPS = 400
-_INTERLEAVED = (Trial(policies.RANDOM, 0, 30), Trial(policies.HIGHEST, 1, 40))
+_INTERLEAVED = (Plan(policies.RANDOM, 0, 30), Plan(policies.HIGHEST, 1, 40))
 _RIVAL_PACE = 2
+_WRAPPER_FIX = """
+    env = MyEnv()  # without the wrapper: simhitch's train scales values, and saves the scales
+    # or make the wrapper's reset() clear all that it has gathered
+"""
 
 
 class StateLeak(Rule):
@@ -41,68 +46,69 @@ class StateLeak(Rule):
         def reset(self, *, seed=None, options=None):
             self.day = 0  # and everything else that step() changes
     """
-    wrapper_fix = """
-        env = MyEnv()  # without the wrapper: simhitch's train scales values, and saves the scales
-        # or make the wrapper's reset() clear all that it has gathered
-    """
     tries = "played episodes of a used instance again on fresh ones"
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        lab.require_repeatable()
+        harness = self.harness
+        harness.require_repeatable()
         for episode in self._chosen():
-            with lab.fresh() as instance:
-                found = lab.replay(episode, instance, steps=min(episode.steps, _REPLAYED_STEPS))
+            with harness.fresh() as instance:
+                found = harness.replay(episode, instance, steps=min(episode.steps, _REPLAYED_STEPS))
             if found:
-                lab.renewing = True
+                harness.always_fresh = True
                 yield self._found(episode, found)
                 return
 
     def _found(self, episode: Episode, found: Divergence) -> Finding:
-        paths, hint = self._cause(episode.trial)
+        paths, hint = self._cause(episode.plan)
+        is_wrapper = bool(paths) and not paths[0].startswith("self")
         return self.finding(
             paths[0] if paths else "reset",
             f"{found.what} differs between a used instance and a fresh one"
             + (f"; {hint.format(', '.join(paths[:3]))}" if paths else ""),
             episode,
             found.step,
-            site=(self.lab.assignment(paths[0]) if paths else None)
-            or definition(self.lab.inner, "reset"),
+            location=(self.harness.assignment(paths[0]) if paths else None)
+            or definition(self.harness.inner, "reset"),
+            fix=_WRAPPER_FIX if is_wrapper else self.fix,
         )
 
     def _chosen(self) -> list[Episode]:
         """Early ones, those that follow the long ones, and the last."""
-        used = [each for each in self.lab.episodes if each.used and each.trial.seeded]
-        long_ones = [each for each in used[len(self.lab.opening) :] if each.steps > 2]
+        used = [each for each in self.harness.episodes if each.used and each.plan.seeded]
+        long_ones = [each for each in used[len(self.harness.opening) :] if each.steps > 2]
         chosen = *used[:4], *long_ones[:6], *long_ones[-2:], *used[-2:]
         return list({id(each): each for each in chosen}.values())
 
-    def _cause(self, trial: Trial) -> tuple[list[str], str]:
+    def _cause(self, plan: Plan) -> tuple[list[str], str]:
         """What a used instance holds after a reset that a fresh one does not, and words for it.
 
         What `reset` does set may differ only in consequence, so it is the last to be blamed.
         """
-        lab = self.lab
-        with lab.fresh() as instance:
+        harness = self.harness
+        with harness.fresh() as instance:
 
             def prints() -> dict[str, Any]:
                 return state.fingerprints(state.held(instance.env))
 
             made = instance.generators()
-            lab.begin(trial, instance)
+            harness.begin(plan, instance)
             fresh = prints()
-            lab.play(lab.opening[0].trial._replace(steps=_REPLAYED_STEPS), instance)
+            harness.play(harness.opening[0].plan._replace(steps=_REPLAYED_STEPS), instance)
             before, earlier = prints(), instance.generators()
-            lab.begin(trial, instance)
+            harness.begin(plan, instance)
             used, later = prints(), instance.generators()
         differing = [path for path in state.changed(fresh, used) if path in fresh]
         own = [path for path in differing if path.startswith("self")]
         kept = [path for path in later.keys() - made.keys() if earlier.get(path) is later[path]]
         causes = (
-            ([path for path in own if before.get(path) == used.get(path)], "reset() leaves {} as it was"),
+            (
+                [path for path in own if before.get(path) == used.get(path)],
+                "reset() leaves {} as it was",
+            ),
             (sorted(kept), "reset() makes the generator {} once, and never seeds it again"),
             (own, "after reset(), so does {}"),
-            (differing, "{} carries over from one episode to the next"),
+            (differing, "a wrapper keeps {} from one episode to the next"),
         )
         return next((each for each in causes if each[0]), ([], ""))
 
@@ -128,74 +134,74 @@ class SharedState(Rule):
     order = 1
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        if lab.subject.outside:
+        harness = self.harness
+        if harness.factory.outside:
             raise NotTriedError("it does not run in the caller's Python")
         try:
-            is_repeatable = not lab.unrepeatable
+            is_repeatable = not harness.unrepeatable
         except NotTriedError:
-            if not lab.is_singleton:
+            if not harness.is_singleton:
                 raise
             yield self.finding(
                 "class", "the factory gives the same instance every time", mended=False
             )
             return
-        if not is_repeatable and lab.shared_changes() and lab.unrepeatable:
-            yield self._found(lab.unrepeatable, "on a second instance")
+        if not is_repeatable and harness.shared_changes() and harness.unrepeatable:
+            yield self._found(harness.unrepeatable, "on a second instance")
             return
-        lab.require_repeatable()
+        harness.require_repeatable()
         if found := self._interleave(lambda instance: instance.shared_generators):
             yield self._found(found, "when another instance runs beside it")
-        elif not lab.unseeded and (found := self._interleave(lambda instance: {})):
+        elif not harness.unseeded and (found := self._interleave(lambda instance: {})):
             yield self.finding(
                 "reset",
                 "reset() seeds a generator that all instances share, so their draws mix",
                 found.episode,
                 found.step,
-                site=definition(lab.inner, "reset"),
-                mended=not self._interleave(lambda instance: chance.GLOBAL),
+                location=definition(harness.inner, "reset"),
+                mended=not self._interleave(lambda instance: generators.GLOBAL),
                 fix="self.np_random.uniform(low, high)  # after super().reset(seed=seed)",
             )
 
     def _interleave(self, kept: Callable[[Instance], dict[str, Any]]) -> Divergence | None:
         """`kept` gives the generators that the rival is not allowed to move."""
-        lab = self.lab
-        for trial in _INTERLEAVED:
-            with lab.fresh() as alone:
-                reference = lab.play(trial, alone)
+        harness = self.harness
+        for plan in _INTERLEAVED:
+            with harness.fresh() as alone:
+                reference = harness.play(plan, alone)
             for order in (1, -1):
-                with lab.fresh() as first, lab.fresh() as second:
+                with harness.fresh() as first, harness.fresh() as second:
                     watched, rival = (first, second)[::order]
-                    run, rival_steps = lab.begin(trial, watched), self._steps(rival)
+                    run, rival_steps = harness.begin(plan, watched), self._steps(rival)
                     while not (found := divergence(reference, run)) and run.going:
-                        generators = kept(watched)
-                        with chance.preserved(generators) if generators else nullcontext():
+                        held = kept(watched)
+                        with generators.preserved(held) if held else nullcontext():
                             for _ in range(_RIVAL_PACE):
                                 next(rival_steps, None)
-                        if not lab.advance(run) and not run.episode.failure:
-                            lab.require_time()
+                        if not harness.advance(run) and not run.episode.failure:
+                            harness.require_time()
                     if found:
                         return found
         return None
 
     def _steps(self, instance: Instance) -> Iterator[None]:
         for seed in count(100):
-            run = self.lab.begin(Trial(policies.RANDOM, seed, 50), instance, tampered=True)
+            run = self.harness.begin(Plan(policies.RANDOM, seed, 50), instance, perturbed=True)
             yield
-            while self.lab.advance(run):
+            while self.harness.advance(run):
                 yield
             if run.episode.failure:
                 return
 
     def _found(self, found: Divergence, when: str) -> Finding:
-        shared = self.lab.shared_changes()
+        shared = self.harness.shared_changes()
         hint = f"; all instances share {', '.join(shared[:3])}" if shared else ""
         return self.finding(
             shared[0] if shared else "class",
             f"{found.what} comes out differently {when}{hint}",
             found.episode,
             found.step,
-            site=class_definition(self.lab.inner),
+            location=class_definition(self.harness.inner),
             mended=False,
         )
 
@@ -215,7 +221,7 @@ class Unpicklable(Rule):
     mending = "Given a class or a factory, they make each world anew."
 
     def review(self) -> Iterator[Finding]:
-        inner = self.lab.main.inner
+        inner = self.harness.main.inner
         if cause := self._refusal(inner):
             where = "self"
             for path, value, *_ in list(state.held(inner))[1:]:
@@ -225,7 +231,7 @@ class Unpicklable(Rule):
             yield self.finding(
                 where,
                 f"{where} cannot be pickled or copied: it {cause}",
-                site=attribute(inner, where) or class_definition(inner),
+                location=attribute(inner, where) or class_definition(inner),
                 seen=cause,
             )
 
@@ -235,7 +241,7 @@ class Unpicklable(Rule):
             copy.deepcopy(value, {id(owner): owner})
 
         try:
-            self.lab.guard.call(Call("pickle", doubtful=True), both)
+            self.harness.guard.call(Call("pickle", maybe_illegal=True), both)
         except CallFailedError as error:
             return error.failure.cause
         return None

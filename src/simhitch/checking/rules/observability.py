@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.checking import forks, hidden, policies, predictability
+from simhitch.checking.analysis import predictability
+from simhitch.checking.analysis.trajectories import Trajectory
 from simhitch.checking.drivers.base import CONTRACT, GYMNASIUM, MULTI_AGENT, PARALLEL, RLLIB
-from simhitch.checking.episodes import Episode, Trial, trajectories_of
+from simhitch.checking.experiments import forks, hidden
+from simhitch.checking.experiments.hidden import Hidden
 from simhitch.checking.findings import Finding
-from simhitch.checking.hidden import Hidden
-from simhitch.checking.lab import Lab, NotTriedError
+from simhitch.checking.inspection.values import numbers
+from simhitch.checking.playing import policies
+from simhitch.checking.playing.episodes import Episode, Plan, trajectories_of
+from simhitch.checking.playing.harness import Harness, NotTriedError
 from simhitch.checking.rule import Rule
-from simhitch.checking.trajectories import Trajectory
-from simhitch.checking.values import difference, numbers
 from simhitch.contract import Array
 
 _SIMULTANEOUS = (GYMNASIUM, PARALLEL, RLLIB, CONTRACT)
 _DECISIVE = 0.1
 _LATER = 6
-_LASTING = 3
-_FOLLOWED_STEPS = 30
 _FEWEST_STEPS = 200
 _LAG_FORKS = 40
 _LAG_ANSWERS = 16
 _MOST_AGENTS = 6
-_RANDOM_EPISODES = [Trial(policies.RANDOM, seed, 36) for seed in range(2000, 2020)]
+_RANDOM_EPISODES = [Plan(policies.RANDOM, seed, 36) for seed in range(2000, 2020)]
 
 
 class GoalUnobserved(Rule):
@@ -49,19 +49,21 @@ class GoalUnobserved(Rule):
     order = 6
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        if lab.inner is None:
-            found = predictability.unexplained_reward(_surveyed(lab))
+        harness = self.harness
+        if harness.inner is None:
+            found = predictability.unexplained_reward(_surveyed(harness))
             if found and found.from_start:
                 message = f"the observations and actions leave {found.share:.0%} of the reward's"
                 message += " variance unexplained, from the first step on, and it is not noise"
-                yield self.finding("obs", message, lab.opening[0], 1, severity="note")
+                yield self.finding("obs", message, harness.opening[0], 1, severity="note")
             return
-        for variable in lab.once(_hidden_at_start) if _entry_names(lab) else ():
+        for variable in harness.once(_hidden_at_start) if _entry_names(harness) else ():
             if variable.reordered < _DECISIVE:
                 continue
-            values, observations = hidden.at_starts(lab, variable.path)
-            is_narrow = np.count_nonzero(np.ptp(observations, axis=0)) <= predictability.MOST_ENTRIES
+            values, observations = hidden.at_starts(harness, variable.path)
+            is_narrow = (
+                np.count_nonzero(np.ptp(observations, axis=0)) <= predictability.MOST_ENTRIES
+            )
             if is_narrow and not predictability.is_predictable(values, observations):
                 yield self.finding(
                     variable.path,
@@ -69,7 +71,7 @@ class GoalUnobserved(Rule):
                     f" {_evidence(variable)}",
                     variable.episode,
                     variable.step,
-                    site=lab.assignment(variable.path),
+                    location=harness.assignment(variable.path),
                 )
                 return
 
@@ -93,34 +95,34 @@ class ObservationConstant(Rule):
     order = 6
 
     def experiment(self) -> Iterator[Finding]:
-        lab, played = self.lab, _surveyed(self.lab)
+        harness, played = self.harness, _surveyed(self.harness)
         steps = sum(each.steps for each in played)
         if steps < _FEWEST_STEPS:
             return
         frozen = np.all([np.ptp(each.observations, axis=0) == 0 for each in played], axis=0)
         if frozen.all():
-            if found := _lasting_effect(lab, lab.repeatable_episodes()):
+            if found := forks.lasting_effect(harness, harness.repeatable_episodes()):
                 message = f"the observation changed in none of {steps:,} steps, although one other"
-                message += f" action still changes the reward {_LASTING} steps later"
+                message += f" action still changes the reward {forks.LASTING} steps later"
                 yield self.finding("obs", message, *found, severity="error")
-        elif frozen.any() and (names := _entry_names(lab)):
+        elif frozen.any() and (names := _entry_names(harness)):
             frozen &= np.array([bool(name) for name in names])
             starts = np.array([each.observations[0] for each in played])
             entries, evidence = self._dead(frozen, starts, played) if frozen.any() else ([], "")
             if len(entries):
                 where = _joined([names[each] for each in entries])
                 message = f"{where} changed in none of {steps:,} steps, although {evidence}"
-                yield self.finding(where, message, lab.opening[0], lab.opening[0].steps)
+                yield self.finding(where, message, harness.opening[0], harness.opening[0].steps)
 
     def _dead(self, frozen: Array, starts: Array, played: list[Trajectory]) -> tuple[Any, str]:
         """The entries that should have shown something, and what that is."""
-        lab = self.lab
+        harness = self.harness
         constant = frozen & (np.ptp(starts, axis=0) == 0)
         blank = constant & (starts[0] == 0)
         for variable in self._hidden(constant.any()):
             dead = constant if variable.changes else blank
             if variable.changes and not dead.any():
-                dead = frozen & _copies(*hidden.at_starts(lab, variable.path))
+                dead = frozen & _copies(*hidden.at_starts(harness, variable.path))
             if dead.any() and (variable.changes or variable.reordered >= _DECISIVE):
                 return np.flatnonzero(dead), f"{variable.path} matters: {_evidence(variable)}"
         if blank.any() and (found := predictability.unexplained_reward(played)):
@@ -129,10 +131,10 @@ class ObservationConstant(Rule):
         return [], ""
 
     def _hidden(self, also_later: bool) -> Iterator[Hidden]:
-        if self.lab.inner is not None:
-            yield from self.lab.once(_hidden_at_start)
+        if self.harness.inner is not None:
+            yield from self.harness.once(_hidden_at_start)
             if also_later:
-                yield from hidden.hidden_variables(self.lab, _LATER)
+                yield from hidden.hidden_variables(self.harness, _LATER)
 
 
 class ObservationLagged(Rule):
@@ -158,7 +160,7 @@ class ObservationLagged(Rule):
     order = 6
 
     def experiment(self) -> Iterator[Finding]:
-        self.lab.require_repeatable()
+        self.harness.require_repeatable()
         answers, example = [], None
         for seed in range(_LAG_FORKS):
             step, gaps = 3 + seed % 10, []
@@ -179,7 +181,7 @@ class ObservationLagged(Rule):
                 break
         if example and answers and self._is_late(*np.mean(answers, axis=0)):
             step, episode, other = example
-            before, after = episode.turns[step].reward, other.turns[step].reward
+            before, after = episode.timesteps[step].reward, other.timesteps[step].reward
             message = f"another action at step {step} changes that step's reward from {before:.3g}"
             message += f" to {after:.3g}, but the observation only at step {step + 1}"
             yield self.finding("obs", message, episode, step)
@@ -192,11 +194,11 @@ class ObservationLagged(Rule):
                 return np.asarray(abs(mirrored - rng.random(size)))
             return np.full(size, level if number + 1 == step else 0.5)
 
-        return self.lab.play(Trial(policies.Policy("scripted", levels), seed, step + 2))
+        return self.harness.play(Plan(policies.Policy("scripted", levels), seed, step + 2))
 
     def _is_late(self, answer: Array, next_answer: Array) -> bool:
         """Whether an entry answers in full a step late, and stands still in the first step."""
-        starts = [each.observations[:3] for each in _surveyed(self.lab) if each.steps > 1]
+        starts = [each.observations[:3] for each in _surveyed(self.harness) if each.steps > 1]
         first, second = abs(np.diff(starts, axis=1)).mean(axis=0)
         answers = answer > 0
         is_whole = (next_answer < 1.3 * answer)[answers].any()
@@ -219,17 +221,19 @@ class ObservationOfAnotherAgent(Rule):
     order = 6
 
     def experiment(self) -> Iterator[Finding]:
-        episodes = self.lab.repeatable_episodes()[: len(self.lab.opening)]
-        controls = {agent: each for e in episodes[:2] for agent, each in e.controls.items()}
-        agents = list(controls)[:_MOST_AGENTS]
+        episodes = self.harness.repeatable_episodes()[: len(self.harness.opening)]
+        mappers = {agent: each for e in episodes[:2] for agent, each in e.mappers.items()}
+        agents = list(mappers)[:_MOST_AGENTS]
         for agent in agents:
             if self._answers(episodes, agent, agent, "observations"):
                 continue
-            own = _lasting_effect(self.lab, episodes, agent, agent)
+            own = forks.lasting_effect(self.harness, episodes, agent, agent)
             for other in agents if own else ():
-                if other == agent or controls[other].space != controls[agent].space:
+                if other == agent or mappers[other].space != mappers[agent].space:
                     continue
-                if own and _lasting_effect(self.lab, episodes, other, agent, "observations"):
+                if own and forks.lasting_effect(
+                    self.harness, episodes, other, agent, "observations"
+                ):
                     is_coupled = self._answers(episodes, other, agent, "rewards")
                     yield self.finding(
                         "obs",
@@ -243,8 +247,15 @@ class ObservationOfAnotherAgent(Rule):
 
     def _answers(self, episodes: list[Episode], actor: Any, agent: Any, part: str) -> bool:
         return any(
-            _differing(episode, forks.fork(self.lab, episode, detour, _FOLLOWED_STEPS), agent, part)
-            for episode, detour in zip(episodes, forks.detours(agent=actor) * 2, strict=False)
+            forks.differing_steps(
+                episode,
+                forks.fork(self.harness, episode, intervention, forks.FOLLOWED_STEPS),
+                agent,
+                part,
+            )
+            for episode, intervention in zip(
+                episodes, forks.interventions(agent=actor) * 2, strict=False
+            )
         )
 
 
@@ -266,10 +277,10 @@ class StateUnobserved(Rule):
     order = 8
 
     def experiment(self) -> Iterator[Finding]:
-        lab, names = self.lab, _entry_names(self.lab)
-        if not names or any(len(each.spaces) > 1 for each in lab.opening):
+        harness, names = self.harness, _entry_names(self.harness)
+        if not names or any(len(each.spaces) > 1 for each in harness.opening):
             return
-        played = trajectories_of([lab.play(trial) for trial in _RANDOM_EPISODES])
+        played = trajectories_of([harness.play(plan) for plan in _RANDOM_EPISODES])
         if found := predictability.useful_memory([each for _, each in played]):
             where = names[found.entry] or "obs"
             message = f"the observation and action predict the next {where} to within"
@@ -278,20 +289,20 @@ class StateUnobserved(Rule):
             yield self.finding(where, message, played[0][0], played[0][0].steps)
 
 
-def _surveyed(lab: Lab) -> list[Trajectory]:
-    return [each for _, each in trajectories_of(lab.episodes)]
+def _surveyed(harness: Harness) -> list[Trajectory]:
+    return [each for _, each in trajectories_of(harness.episodes)]
 
 
-def _hidden_at_start(lab: Lab) -> list[Hidden]:
-    lab.require_repeatable()
-    if lab.renewing:
+def _hidden_at_start(harness: Harness) -> list[Hidden]:
+    harness.require_repeatable()
+    if harness.always_fresh:
         raise NotTriedError("episodes depend on earlier ones, so none can be compared")
-    return list(hidden.hidden_variables(lab, 0))
+    return list(hidden.hidden_variables(harness, 0))
 
 
-def _entry_names(lab: Lab) -> list[str]:
+def _entry_names(harness: Harness) -> list[str]:
     """One for each column of a trajectory's observations; none if those are only checksums."""
-    played = trajectories_of(lab.episodes)
+    played = trajectories_of(harness.episodes)
     return played[0][0].entry_names if played else []
 
 
@@ -325,32 +336,3 @@ def _joined(names: list[str]) -> str:
             members = [f"{stem}[{indices[0]}:{int(indices[-1]) + 1}]"]
         parts += members
     return ", ".join(parts)
-
-
-def _lasting_effect(
-    lab: Lab,
-    episodes: list[Episode],
-    actor: Any = None,
-    agent: Any = None,
-    part: str = "rewards",
-) -> tuple[Episode, int] | None:
-    """Where one other action of the actor still shows in an agent's values, some turns later."""
-    how = {} if actor is None else {"agent": actor}
-    for episode, detour in zip(episodes, forks.detours(**how) * 2, strict=False):
-        turns = [t.step + 1 for t in episode.turns if t.acting and (not how or actor in t.acting)]
-        if len(turns) > _LASTING:
-            forked = forks.fork(lab, episode, detour._replace(steps=turns[:1]), _FOLLOWED_STEPS)
-            if later := [s for s in _differing(episode, forked, agent, part) if s >= turns[_LASTING]]:
-                return episode, later[0]
-    return None
-
-
-def _differing(one: Episode, other: Episode, agent: Any, part: str) -> list[int]:
-    """The steps at which an agent's "observations" or "rewards" differ; with None, anyone's."""
-    values = ((a.step, getattr(a, part), getattr(b, part)) for a, b in zip(one.turns, other.turns, strict=False))
-    return [
-        step
-        for step, first, second in values
-        if difference(*((first, second) if agent is None else (first.get(agent), second.get(agent))))
-        is not None
-    ]

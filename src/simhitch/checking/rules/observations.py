@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from simhitch.checking.drivers.base import MULTI_AGENT, RAW
-from simhitch.checking.episodes import Episode
 from simhitch.checking.findings import Finding
-from simhitch.checking.leaves import ARRAY_KINDS, Leaf
+from simhitch.checking.inspection.values import difference, numbers
+from simhitch.checking.playing.episodes import Episode
+from simhitch.checking.playing.leaves import ARRAY_KINDS, Leaf
+from simhitch.checking.playing.rollout import is_overwritten
 from simhitch.checking.rule import Rule
-from simhitch.checking.runs import is_overwritten
-from simhitch.checking.values import difference, numbers
 from simhitch.contract import Array
 from simhitch.sources.spaces import MASK
 
@@ -137,7 +137,9 @@ class ObservationStructure(Rule):
     mending = "They leave out an extra key, and take a list for an array."
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        for each in {misfit.where: misfit for misfit in episode.leaves.misfits[::-1]}.values():
+        for each in {
+            mismatch.where: mismatch for mismatch in episode.leaves.mismatches[::-1]
+        }.values():
             yield self.finding(
                 each.where,
                 f"{each.where} is {each.seen}, but the space declares {each.declared}",
@@ -164,20 +166,22 @@ class ObservationAliased(Rule):
     mending = "They copy every observation."
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        held = [(episode, turn) for turn in episode.turns]
+        held = [(episode, timestep) for timestep in episode.timesteps]
         held += (
-            [(episode.overwritten, episode.overwritten.turns[-1])] if episode.overwritten else []
+            [(episode.overwritten, episode.overwritten.timesteps[-1])]
+            if episode.overwritten
+            else []
         )
-        for owner, turn in held:
-            if (path := is_overwritten(turn)) is not None:
+        for owner, timestep in held:
+            if (path := is_overwritten(timestep)) is not None:
                 agent = None
-                if self.lab.api in MULTI_AGENT:
-                    agent, path = _changed_agent(turn.observations, turn.handed)
+                if self.harness.api in MULTI_AGENT:
+                    agent, path = _changed_agent(timestep.observations, timestep.handed)
                 yield self.finding(
                     f"obs{path}",
                     f"obs{path} is changed by a later call, after it has been returned",
                     owner,
-                    turn.step,
+                    timestep.step,
                     agent=agent,
                 )
                 return
@@ -204,7 +208,7 @@ class NonFinite(Rule):
                 episode,
                 step,
                 agent=agent,
-                site=episode.turns[step].warned_at,
+                location=episode.timesteps[step].warned_at,
                 seen=str(value),
                 declared="a finite number",
             )
@@ -218,10 +222,10 @@ def non_finite(episode: Episode) -> Iterator[tuple[int, Any, str, float]]:
                 row, *element = np.argwhere(~np.isfinite(values))[0]
                 index = tuple(element)
                 yield steps[row], leaf.agent, leaf.element(index), float(values[row][index])
-    for turn, agent, reward in episode.rewards():
+    for timestep, agent, reward in episode.rewards():
         for number in numbers(reward):
             if not math.isfinite(number):
-                yield turn.step, agent, "reward", number
+                yield timestep.step, agent, "reward", number
                 return
 
 

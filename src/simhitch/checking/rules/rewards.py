@@ -10,15 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simhitch.checking import forks, policies, probes, state, trajectories
+from simhitch.checking.analysis import trajectories
 from simhitch.checking.drivers.base import AEC, GYMNASIUM, PARALLEL
-from simhitch.checking.episodes import EVERYONE, Detour, Episode, Trial, trajectories_of
+from simhitch.checking.experiments import forks, perturbations
 from simhitch.checking.findings import Finding
-from simhitch.checking.lab import Divergence, divergence
+from simhitch.checking.inspection import state
+from simhitch.checking.inspection.locations import class_location
+from simhitch.checking.inspection.values import difference, numbers
+from simhitch.checking.playing import policies
+from simhitch.checking.playing.episodes import (
+    EVERYONE,
+    Episode,
+    Intervention,
+    Plan,
+    trajectories_of,
+)
+from simhitch.checking.playing.harness import Divergence, divergence
+from simhitch.checking.playing.rollout import Rollout
 from simhitch.checking.rule import Rule
-from simhitch.checking.runs import Run
-from simhitch.checking.sites import class_site
-from simhitch.checking.values import difference, numbers
 from simhitch.contract import Array
 
 _FOLLOWED_STEPS = 40
@@ -31,7 +40,7 @@ _EXPLORERS = (
     policies.RANDOM,
     *(policies.Policy("slowly changing extreme", policies.EXTREME.levels, n) for n in (4, 20, 40)),
 )
-_WRAPPED_TRIALS = [Trial(policies.RANDOM, seed, 100) for seed in range(30)]
+_WRAPPED_PLANS = [Plan(policies.RANDOM, seed, 100) for seed in range(30)]
 _FEWEST_LOSSES = 3
 
 
@@ -58,26 +67,26 @@ class RewardRepeated(Rule):
     order = 2
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        if self.lab.api != AEC:
+        if self.harness.api != AEC:
             return
         owed: dict[Any, float] = defaultdict(float)
         handed: dict[Any, float] = {}
-        for turn in episode.turns:
-            for agent in turn.recredited:
+        for timestep in episode.timesteps:
+            for agent in timestep.recredited:
                 message = "an entry of rewards is left from an earlier step, and is counted again"
                 fix = "self._clear_rewards()  # in every step, before the new rewards are set"
-                yield self.finding("rewards", message, episode, turn.step, agent=agent, fix=fix)
+                yield self.finding("rewards", message, episode, timestep.step, agent=agent, fix=fix)
                 return
-            for agent, amount in turn.credited.items():
+            for agent, amount in timestep.credited.items():
                 owed[agent] += sum(numbers(amount))
-            for agent, reward in turn.rewards.items():
+            for agent, reward in timestep.rewards.items():
                 amount, earned = sum(numbers(reward)), owed.pop(agent, 0.0)
                 if handed.get(agent) and math.isclose(amount - earned, handed[agent], rel_tol=1e-5):
                     yield self.finding(
                         "_cumulative_rewards",
                         f"last() gives {amount:g}, but {earned:g} was earned since the last turn",
                         episode,
-                        turn.step,
+                        timestep.step,
                         agent=agent,
                         seen=f"{amount:g}",
                         declared=f"{earned:g}",
@@ -87,14 +96,14 @@ class RewardRepeated(Rule):
                 handed[agent] = amount
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        if lab.api == AEC:
+        harness = self.harness
+        if harness.api == AEC:
             return
-        usable = [e for e in lab.repeatable_episodes() if e.steps > 2 * _FEWEST_LATER_STEPS]
+        usable = [e for e in harness.repeatable_episodes() if e.steps > 2 * _FEWEST_LATER_STEPS]
         usable.sort(key=lambda each: -np.count_nonzero(np.diff(_earnings(each))))
         if not usable or len(set(_earnings(usable[0]))) < 3:
             return
-        kept = {} if lab.inner is None else self._kept_variables(usable[0])
+        kept = {} if harness.inner is None else self._kept_variables(usable[0])
         for path, is_reward in kept.items():
             is_named = bool(_EARNINGS.search(path.rpartition(".")[2]))
             if is_named or (is_reward and self._keeps_every_gain(usable)):
@@ -103,13 +112,15 @@ class RewardRepeated(Rule):
         if not kept and self._keeps_every_gain(usable):
             yield self._found(usable[0], "may be a running total")
 
-    def _found(self, episode: Episode, claim: str, path: str = "", is_sure: bool = False) -> Finding:
+    def _found(
+        self, episode: Episode, claim: str, path: str = "", is_sure: bool = False
+    ) -> Finding:
         return self.finding(
             "reward",
             f"the reward {claim}: what one step earns stays in every later reward",
             episode,
             2,
-            site=self.lab.assignment(path),
+            location=self.harness.assignment(path),
             severity="error" if is_sure else "warning" if path else "note",
         )
 
@@ -117,14 +128,14 @@ class RewardRepeated(Rule):
         """Unobserved numbers that the rewards follow and that keep a change; and for each, whether
         it is the reward itself, from 0.
         """
-        kept, trial = {}, episode.trial._replace(steps=min(episode.steps, _FOLLOWED_STEPS))
-        with self.lab.fresh() as instance:
-            usual, history = probes.followed(self.lab, trial, instance)
+        kept, plan = {}, episode.plan._replace(steps=min(episode.steps, _FOLLOWED_STEPS))
+        with self.harness.fresh() as instance:
+            usual, history = perturbations.followed(self.harness, plan, instance)
             series = [_earnings(usual, agent) for agent in (EVERYONE, *list(usual.spaces)[:4])]
             for path, (first, *values) in history.items():
                 if followers := [each for each in series if _follows(each, values)]:
                     amount = values[-1] - first or 1
-                    changed = probes.meddled(self.lab, trial, instance, 1, path, amount)
+                    changed = perturbations.perturbed(self.harness, plan, instance, 1, path, amount)
                     if _kept_shift(usual, changed, 2):
                         kept[path] = first == 0 and np.allclose(followers[0], values)
         return kept
@@ -139,8 +150,10 @@ class RewardRepeated(Rule):
             if abs(usual[0]) > 2 * abs(np.diff(usual)).max():
                 return False
             for step, policy in zip(range(1, 5), cycle((policies.HIGHEST, policies.LOWEST))):
-                forked = forks.fork(self.lab, episode, Detour(policy, steps=[step]), _FOLLOWED_STEPS)
-                steps = min(len(usual), len(forked.turns) - 1)
+                forked = forks.fork(
+                    self.harness, episode, Intervention(policy, steps=[step]), _FOLLOWED_STEPS
+                )
+                steps = min(len(usual), len(forked.timesteps) - 1)
                 shift = (_earnings(forked)[:steps] - usual[:steps])[step - 1 :]
                 if shift.any() and not _kept_shift(episode, forked, step):
                     return False
@@ -165,13 +178,13 @@ class RewardIgnoresAction(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        episodes = sorted(self.lab.repeatable_episodes(), key=lambda each: not each.ended)
-        paid = {(t.step, t.reward) for each in episodes for t in each.turns[1:]}
-        values = {turn.reward for each in episodes for turn in each.turns[1:-1]}
+        episodes = sorted(self.harness.repeatable_episodes(), key=lambda each: not each.ended)
+        paid = {(t.step, t.reward) for each in episodes for t in each.timesteps[1:]}
+        values = {timestep.reward for each in episodes for timestep in each.timesteps[1:-1]}
         is_drawn = len(paid) > len(dict(paid))
         if len(values) < 2 and not is_drawn:
             return
-        effect = forks.effect(self.lab, episodes, forks.detours(), _in_return)
+        effect = forks.effect(self.harness, episodes, forks.interventions(), _in_return)
         if effect.is_nil and effect.whole >= _FEWEST_WHOLE_EPISODES:
             message = f"changing {effect.changes:,} actions changed no reward and no ending,"
             low, *_, high = sorted(reward for _, reward in paid)
@@ -199,7 +212,7 @@ class RewardNeverSeen(Rule):
     order = 7
 
     def experiment(self) -> Iterator[Finding]:
-        lab, episodes = self.lab, list(self.lab.episodes)
+        harness, episodes = self.harness, list(self.harness.episodes)
         if not self._is_flat(episodes):
             return
         longest = max(each.steps for each in episodes)
@@ -207,12 +220,14 @@ class RewardNeverSeen(Rule):
             steps = sum(each.steps for each in episodes)
             if steps >= _EXPLORED_STEPS:
                 break
-            episodes.append(lab.play(Trial(policy, seed, longest)))
+            episodes.append(harness.play(Plan(policy, seed, longest)))
             if not episodes[-1].steps or len(_reward_values([episodes[0], episodes[-1]])) > 1:
                 return
         if self._is_flat(episodes):
             (reward,) = _reward_values(episodes)
-            message = f"every reward was {reward:g} in {steps:,} steps of {len(episodes):,} episodes,"
+            message = (
+                f"every reward was {reward:g} in {steps:,} steps of {len(episodes):,} episodes,"
+            )
             message += " and none ended early"
             severity = "note" if reward else "warning"
             yield self.finding("reward", message, episodes[1], episodes[1].steps, severity=severity)
@@ -260,11 +275,11 @@ class RewardDropped(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        if not state.wrappers(self.lab.main.env):
+        if not state.wrappers(self.harness.main.env):
             return
         repeats: dict[type, list[_Repeat]] = defaultdict(list)
-        for trial in _WRAPPED_TRIALS:
-            for wrapper, repeat in self._repeats(trial):
+        for plan in _WRAPPED_PLANS:
+            for wrapper, repeat in self._repeats(plan):
                 repeats[type(wrapper)].append(repeat)
             suspects = {cls: each for cls, each in repeats.items() if _passes_one_on(each)}
             if not suspects:
@@ -274,11 +289,11 @@ class RewardDropped(Rule):
                     yield self._found(cls, max(lost, key=lambda one: np.ptp(one.inner)))
                     return
 
-    def _repeats(self, trial: Trial) -> Iterator[tuple[Any, _Repeat]]:
-        instance = self.lab.main
-        run, layers = self.lab.begin(trial, instance), state.layers(instance.env)
+    def _repeats(self, plan: Plan) -> Iterator[tuple[Any, _Repeat]]:
+        instance = self.harness.main
+        run, layers = self.harness.begin(plan, instance), state.layers(instance.env)
         with _rewards_recorded(layers) as paid:
-            while self.lab.advance(run):
+            while self.harness.advance(run):
                 for layer, (outer, inner) in zip(layers, pairwise(paid), strict=False):
                     if len(outer) == 1 and len(inner) > 1:
                         yield layer, _Repeat(run.episode, run.episode.steps, outer[0], inner.copy())
@@ -288,7 +303,9 @@ class RewardDropped(Rule):
     def _found(self, wrapper: type, loss: _Repeat) -> Finding:
         name, inner = wrapper.__name__, ", ".join(f"{each:.3g}" for each in loss.inner)
         message = f"{name} returns {loss.outer:.3g} for a step in which what it wraps paid {inner}"
-        return self.finding(name, message, loss.episode, loss.step, site=class_site(wrapper))
+        return self.finding(
+            name, message, loss.episode, loss.step, location=class_location(wrapper)
+        )
 
 
 def _passes_one_on(repeats: list[_Repeat]) -> bool:
@@ -320,15 +337,15 @@ def _rewards_recorded(layers: list[Any]) -> Iterator[list[list[float]]]:
 
 
 def _reward_values(episodes: list[Episode]) -> set[float]:
-    turns = (turn for episode in episodes for turn in episode.turns[1:])
-    return {value for turn in turns for value in numbers(turn.rewards)}
+    timesteps = (timestep for episode in episodes for timestep in episode.timesteps[1:])
+    return {value for timestep in timesteps for value in numbers(timestep.rewards)}
 
 
-def _in_return(usual: Episode, run: Run) -> Divergence | None:
+def _in_return(usual: Episode, run: Rollout) -> Divergence | None:
     """As `divergence`, but blind to observations."""
     found = divergence(usual, run)
     if found and not found.failed:
-        one, other = usual.turns[found.step], run.last
+        one, other = usual.timesteps[found.step], run.last
         parts = ((each.rewards, each.terminated, each.over) for each in (one, other))
         return found if difference(*parts) is not None else None
     return found
@@ -336,8 +353,11 @@ def _in_return(usual: Episode, run: Run) -> Divergence | None:
 
 def _earnings(episode: Episode, agent: Any = EVERYONE) -> Array:
     """The reward at each of the first steps, from step 1 on."""
-    turns = episode.turns[1 : _FOLLOWED_STEPS + 1]
-    rewards = (turn.rewards if agent is EVERYONE else turn.rewards.get(agent) for turn in turns)
+    timesteps = episode.timesteps[1 : _FOLLOWED_STEPS + 1]
+    rewards = (
+        timestep.rewards if agent is EVERYONE else timestep.rewards.get(agent)
+        for timestep in timesteps
+    )
     return np.array([sum(numbers(each)) for each in rewards])
 
 
@@ -349,8 +369,8 @@ def _follows(rewards: Array, values: list[Any]) -> bool:
 
 def _kept_shift(usual: Episode, changed: Episode, first: int) -> bool:
     """Whether from step `first` on the observations are the same, and the rewards are shifted."""
-    count = min(len(usual.turns), len(changed.turns), _FOLLOWED_STEPS + 1)
-    pairs = list(zip(usual.turns[first:count], changed.turns[first:count], strict=True))
+    count = min(len(usual.timesteps), len(changed.timesteps), _FOLLOWED_STEPS + 1)
+    pairs = list(zip(usual.timesteps[first:count], changed.timesteps[first:count], strict=True))
     if len(pairs) < _FEWEST_LATER_STEPS:
         return False
     if any(difference(one.observations, other.observations) is not None for one, other in pairs):

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from simhitch.checking import chance, policies
 from simhitch.checking.drivers.base import RAW
-from simhitch.checking.episodes import Episode, Trial
 from simhitch.checking.findings import Finding
-from simhitch.checking.lab import divergence
+from simhitch.checking.inspection.locations import Location, definition, drawing
+from simhitch.checking.playing import generators, policies
+from simhitch.checking.playing.episodes import Episode, Plan
+from simhitch.checking.playing.harness import divergence
 from simhitch.checking.rule import Rule
-from simhitch.checking.sites import Site, attribute, definition, drawing
 
-_UNSEEDED = Trial(policies.RANDOM, 5, 25, seeded=False, pinned=False)
+_UNSEEDED = Plan(policies.RANDOM, 5, 25, seeded=False, pinned=False)
 _REPEATS = 20
 
 
@@ -33,21 +33,25 @@ class SeedIgnored(Rule):
     order = 2
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        found = lab.unseeded
-        if found is None or (lab.unrepeatable and lab.shared_changes()):
+        harness = self.harness
+        found = harness.unseeded
+        if found is None or (harness.unrepeatable and harness.shared_changes()):
             return
-        names = () if lab.unrepeatable else (*lab.main.generators(), chance.CONSTRUCTION)
-        culprits = [name for name in names if lab.replay_opening(name)]
+        names = (
+            () if harness.unrepeatable else (*harness.main.generators(), generators.CONSTRUCTION)
+        )
+        culprits = [name for name in names if harness.replay_opening(name)]
         cause = f"it depends on {' and '.join(map(_told, culprits))}" if culprits else ""
-        sites = (drawing(lab.inner, name) or attribute(lab.inner, name) for name in culprits)
+        layers = harness.inner, *harness.wrappers.values()
+        locations = [drawing(layer, name) for name in culprits for layer in layers]
+        locations += map(harness.assignment, culprits)
         yield self.finding(
             "step" if found.step else "reset",
             f"the same seed gives a different {found.what}{'; ' * bool(cause)}{cause}",
             found.episode,
             found.step,
-            site=next(filter(None, sites), None),
-            mended=bool(culprits) and set(culprits) <= chance.GLOBAL.keys(),
+            location=next(filter(None, locations), None),
+            mended=bool(culprits) and set(culprits) <= generators.GLOBAL.keys(),
         )
 
 
@@ -70,30 +74,30 @@ class FixedReseed(Rule):
     order = 2
 
     def experiment(self) -> Iterator[Finding]:
-        lab = self.lab
-        lab.play(_UNSEEDED._replace(seeded=True, steps=1))
-        first = lab.play(_UNSEEDED)
-        if first.failure or any(lab.replay(first) for _ in range(_REPEATS)):
+        harness = self.harness
+        harness.play(_UNSEEDED._replace(seeded=True, steps=1))
+        first = harness.play(_UNSEEDED)
+        if first.failure or any(harness.replay(first) for _ in range(_REPEATS)):
             return
         seeds_matter = self._seeds_matter(first)
-        site, seed = self._fixed_seed(first) or (None, None)
-        if site or seeds_matter:
-            cause = f": reset() applies the seed {seed} each time" if site else ""
+        location, seed = self._fixed_seed(first) or (None, None)
+        if location or seeds_matter:
+            cause = f": reset() applies the seed {seed} each time" if location else ""
             yield self.finding(
                 "reset",
                 f"{_REPEATS} resets without a seed all replay the same random draws{cause}",
                 first,
-                site=site or definition(lab.inner, "reset"),
+                location=location or definition(harness.inner, "reset"),
                 mended=seeds_matter,
             )
 
-    def _fixed_seed(self, first: Episode) -> tuple[Site, int] | None:
+    def _fixed_seed(self, first: Episode) -> tuple[Location, int] | None:
         """A seed that every reset applies, if the episode depends on it."""
         applied, differs = [], False
         for shift in (1, 2, 3):
-            with chance.seeds_shifted(self.lab.inner, shift) as seen:
-                run = self.lab.begin(_UNSEEDED, tampered=True)
-                while not (found := divergence(first, run)) and self.lab.advance(run):
+            with generators.seeds_shifted(self.harness.inner, shift) as seen:
+                run = self.harness.begin(_UNSEEDED, perturbed=True)
+                while not (found := divergence(first, run)) and self.harness.advance(run):
                     pass
             applied.append(seen)
             differs = differs or bool(found and not found.failed)
@@ -103,14 +107,18 @@ class FixedReseed(Rule):
         """Whether most seeds give another episode, so that 20 alike are no accident."""
         differing = 0
         for seed in range(100, 108):
-            self.lab.begin(_UNSEEDED._replace(seed=seed, seeded=True))
-            differing += bool(self.lab.replay(first))
+            self.harness.begin(_UNSEEDED._replace(seed=seed, seeded=True))
+            differing += bool(self.harness.replay(first))
         return differing >= 4
 
 
 def _told(generator: str) -> str:
-    if generator in chance.GLOBAL:
+    if generator in generators.GLOBAL:
         return f"the global {generator}"
-    if generator == chance.CONSTRUCTION:
+    if generator == generators.CONSTRUCTION:
         return "unseeded draws in __init__"
-    return generator if generator == chance.ENTROPY else f"{generator}, which reset() does not seed"
+    return (
+        generator
+        if generator == generators.ENTROPY
+        else f"{generator}, which reset() does not seed"
+    )

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.checking.drivers.base import RAW
-from simhitch.checking.episodes import Episode
+from simhitch.checking.drivers.base import GYMNASIUM, RAW
 from simhitch.checking.findings import Finding
-from simhitch.checking.lab import Lab
-from simhitch.checking.leaves import ARRAY_KINDS
+from simhitch.checking.inspection import state
+from simhitch.checking.inspection.locations import definition
+from simhitch.checking.inspection.values import step_to
+from simhitch.checking.playing.episodes import Episode
+from simhitch.checking.playing.harness import Harness
+from simhitch.checking.playing.leaves import ARRAY_KINDS
 from simhitch.checking.rule import Rule
-from simhitch.checking.sites import definition
-from simhitch.checking.values import step_to
 from simhitch.contract import Array
 from simhitch.sources.spaces import space_children, space_kind
 
@@ -32,7 +33,7 @@ class ActionUnbounded(Rule):
     fix = "self.action_space = Box(-1, 1, (2,))  # and scale to the actuator's range in step()"
 
     def review(self) -> Iterator[Finding]:
-        for agent, where, space in _boxes(self.lab, "action"):
+        for agent, where, space in _boxes(self.harness, "action"):
             if _is_unbounded(space).any():
                 seen = _range(space, _is_unbounded(space))
                 message = f"{where} runs from {seen}, which is no usable range"
@@ -57,7 +58,7 @@ class ActionUnnormalized(Rule):
     mending = "They show a learner -1 to 1."
 
     def review(self) -> Iterator[Finding]:
-        for agent, where, space in _boxes(self.lab, "action"):
+        for agent, where, space in _boxes(self.harness, "action"):
             low, high = np.asarray(space.low, float), np.asarray(space.high, float)
             is_far = (np.maximum(-low, high) > _FARTHEST) | (low > 1) | (high < -1)
             is_narrow = (low < high) & (high < low + _NARROWEST * 0.999)
@@ -82,10 +83,10 @@ class MaskInvalid(Rule):
     """
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
-        for turn in episode.turns:
-            for agent, fault in turn.mask_faults.items():
+        for timestep in episode.timesteps:
+            for agent, fault in timestep.mask_faults.items():
                 message = f"the action mask {fault}"
-                yield self.finding("action_mask", message, episode, turn.step, agent=agent)
+                yield self.finding("action_mask", message, episode, timestep.step, agent=agent)
                 return
 
 
@@ -108,16 +109,18 @@ class UnsupportedSpace(Rule):
     mending = "They flatten any nest of Box, Discrete, MultiDiscrete and MultiBinary."
 
     def review(self) -> Iterator[Finding]:
-        if self.lab.library is None:
+        if self.harness.library is None:
             return
-        objection = _sb3_objection if self.lab.library == "sb3" else _rllib_objection
+        objection = _sb3_objection if self.harness.library == "sb3" else _rllib_objection
         for what in ("observation", "action"):
             named: list[str] = []
-            for agent, where, space in _parts(self.lab, what):
+            for agent, where, space in _parts(self.harness, what):
                 is_inside = where.startswith(tuple(named))
                 if not is_inside and (seen := objection(what, space, where != f"{what}_space")):
                     named += f"{where}.", f"{where}["
-                    message = f"{where} is {seen}, which {_LIBRARIES[self.lab.library]} cannot take"
+                    message = (
+                        f"{where} is {seen}, which {_LIBRARIES[self.harness.library]} cannot take"
+                    )
                     is_known = space_kind(space) in (*ARRAY_KINDS, "Dict", "Tuple")
                     yield _about(self, agent, where, message, seen=seen, mended=is_known)
 
@@ -135,10 +138,10 @@ class ImageFormat(Rule):
     fix = "self.observation_space = Box(0, 255, (48, 48, 1), np.uint8)"
 
     def review(self) -> Iterator[Finding]:
-        for agent, where, space in _boxes(self.lab, "observation"):
+        for agent, where, space in _boxes(self.harness, "observation"):
             is_bytes = space.dtype == np.uint8 and _spans(space, 0, 255)
             is_right = is_bytes and len(space.shape) == 3
-            if self.lab.library == "sb3" and not is_right and _looks_like_image(space):
+            if self.harness.library == "sb3" and not is_right and _looks_like_image(space):
                 seen = f"{space.dtype} from {_range(space, True)} with shape {space.shape}"
                 declared = "uint8 from 0 to 255 with a channel axis"
                 message = f"{where} is {seen}; an image must be {declared}"
@@ -164,8 +167,8 @@ class SpaceUnstable(Rule):
     """
     mending = "They ask once, which is enough if every answer is equal."
 
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab)
+    def __init__(self, harness: Harness) -> None:
+        super().__init__(harness)
         self._first: dict[tuple[str, Any], Any] = {}
 
     def watch(self, episode: Episode) -> Iterator[Finding]:
@@ -184,11 +187,15 @@ class SpaceUnstable(Rule):
 
 def _about(rule: Rule, agent: Any, where: str, message: str, **details: Any) -> Finding:
     attribute = where.partition("_space")[0] + "_space"
-    site = definition(rule.lab.inner, attribute)
-    return rule.finding(where, message, agent=agent, site=site, **details)
+    env = rule.harness.main.env
+    space = getattr(env, attribute, None)
+    owners = [each for each in state.layers(env) if getattr(each, attribute, None) is space]
+    is_wrapper = rule.harness.api == GYMNASIUM and owners[-1] in state.wrappers(env).values()
+    location = definition(owners[-1] if is_wrapper else rule.harness.inner, attribute)
+    return rule.finding(where, message, agent=agent, location=location, **details)
 
 
-def _parts(lab: Lab, what: str) -> Iterator[tuple[Any, str, Any]]:
+def _parts(harness: Harness, what: str) -> Iterator[tuple[Any, str, Any]]:
     """Every agent's space, and every space inside it, outermost first."""
 
     def walk(agent: Any, where: str, space: Any) -> Iterator[tuple[Any, str, Any]]:
@@ -196,12 +203,12 @@ def _parts(lab: Lab, what: str) -> Iterator[tuple[Any, str, Any]]:
         for key, child in (space_children(space) or {}).items():
             yield from walk(agent, where + step_to(key), child)
 
-    for agent, space in lab.spaces(what):
+    for agent, space in harness.spaces(what):
         yield from walk(agent, f"{what}_space", space)
 
 
-def _boxes(lab: Lab, what: str) -> Iterator[tuple[Any, str, Any]]:
-    return (each for each in _parts(lab, what) if space_kind(each[2]) == "Box")
+def _boxes(harness: Harness, what: str) -> Iterator[tuple[Any, str, Any]]:
+    return (each for each in _parts(harness, what) if space_kind(each[2]) == "Box")
 
 
 def _is_unbounded(box: Any) -> Array:

@@ -5,7 +5,7 @@ import typer
 
 from simhitch.cli import options
 
-_COLOURS = {"error": "red", "warning": "yellow"}
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
 def check(

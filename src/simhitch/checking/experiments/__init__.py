@@ -1,0 +1,1 @@
+"""Plays episodes again with one thing changed. Several rules share each."""

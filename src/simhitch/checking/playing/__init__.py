@@ -1,0 +1,1 @@
+"""Plays episodes on instances of an environment, and records them."""
