@@ -616,8 +616,8 @@ class LosesLastPrize(gymnasium.Wrapper):
 
 class Pair(ParallelEnv):
     kind = "obs-wrong-agent"
-    metadata = {}
-    possible_agents = ["north", "south"]
+
+    possible_agents = ("north", "south")
     box = Box(-9, 9, (1,), np.float32)
     push = Box(-1, 1, (1,), np.float32)
 
@@ -658,7 +658,7 @@ class Team(Pair):
 
 class ByTurns(AECEnv):
     kind = "obs-wrong-agent"
-    metadata = {}
+
     possible_agents, box, push = Pair.possible_agents, Pair.box, Pair.push
     observation_space, action_space = Pair.observation_space, Pair.action_space
 
@@ -697,7 +697,7 @@ class UnmeasuredTank(Plant):
 
     def advance(self, action):
         self.level += 0.1 * float(action[0])
-        return self.level, False
+        return 2 - 0.5 * self.level, False
 
     def observe(self):
         return np.float32([self.price, self.t / 40])

@@ -9,8 +9,8 @@ _HEAD = """\
 # The rules of `check`
 
 Made by `python -m simhitch.checking.manual > docs/rules.md`. An **error** breaks or corrupts
-training; a **warning** is legal but likely to do harm; a **note** may be deliberate, and fails nothing.
-[Checking](check.md) tells how to run them.
+training; a **warning** is legal but likely to do harm; a **note** may be deliberate, and fails
+nothing. [Checking](check.md) tells how to run them.
 
 | kind | severity | what it finds |
 | --- | --- | --- |"""

@@ -20,7 +20,6 @@ _WAVES = 60
 _MOST_MULTIPLIED = 12
 _LAGS = 6
 _UNEXPLAINED = 0.25
-_PERSISTENT = 0.7
 _GAIN = 3.0
 
 
@@ -38,9 +37,11 @@ class Memory(NamedTuple):
     error_with_history: float
 
 
-def unexplained_reward(trajectories: Sequence[Trajectory]) -> Unexplained | None:
+def unexplained_reward(
+    trajectories: Sequence[Trajectory], persistence: float = 0.7
+) -> Unexplained | None:
     """A large part of the reward that observations and actions do not explain, and that persists
-    from step to step, as noise does not.
+    from step to step, as noise does not: its autocorrelation is at least `persistence`.
     """
     chosen = _usable(trajectories, 2)
     if not chosen:
@@ -64,7 +65,7 @@ def unexplained_reward(trajectories: Sequence[Trajectory]) -> Unexplained | None
     left = min(fits, key=lambda each: float(np.mean(each**2)))
     follows = episode[1:] == episode[:-1]
     share = float(np.mean(left**2) / rewards.var())
-    if share < _UNEXPLAINED or _correlation(left[1:][follows], left[:-1][follows]) < _PERSISTENT:
+    if share < _UNEXPLAINED or _correlation(left[1:][follows], left[:-1][follows]) < persistence:
         return None
     first = left[np.r_[True, ~follows]]
     return Unexplained(min(share, 1), bool(first.var() > left.var() / 2))

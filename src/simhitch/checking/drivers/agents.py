@@ -251,7 +251,7 @@ class AecDriver(AgentsDriver):
         return timestep
 
     def _last(self, timestep: Timestep) -> tuple[Any, ...] | None:
-        """What `last()` returns; or None, with the tables in the timestep, if they cannot be read."""
+        """What `last()` returns; or None if the tables cannot be read. They are then recorded."""
         env = self.env
         names = ("rewards", "terminations", "truncations", "infos")
         tables = {part: getattr(env, name, {}) for part, name in zip(PARTS[1:], names, strict=True)}

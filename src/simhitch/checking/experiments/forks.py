@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import cycle
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from simhitch.checking.drivers.timestep import Timestep
@@ -10,6 +11,8 @@ from simhitch.checking.playing import policies
 from simhitch.checking.playing.episodes import EVERYONE, Episode, Intervention
 from simhitch.checking.playing.harness import Divergence, Harness, divergence
 from simhitch.checking.playing.rollout import Rollout
+
+Comparison = Callable[[Episode, Rollout], Divergence | None]
 
 LASTING = 3
 FOLLOWED_STEPS = 30
@@ -47,7 +50,7 @@ def effect(
     harness: Harness,
     episodes: Sequence[Episode],
     interventions: Sequence[Intervention],
-    differs: Callable[[Episode, Rollout], Divergence | None] = divergence,
+    differs: Comparison = divergence,
 ) -> Effect:
     """Plays the episodes with the interventions in turn, up to the first difference."""
     changes = whole = 0
@@ -66,19 +69,38 @@ def effect(
     return Effect(None, changes, whole)
 
 
+def in_return(usual: Episode, run: Rollout) -> Divergence | None:
+    """As `divergence`, but blind to observations."""
+    return _in_parts(usual, run, attrgetter("rewards", "terminated", "over"))
+
+
+def in_observations(usual: Episode, run: Rollout) -> Divergence | None:
+    """As `divergence`, but blind to rewards."""
+    return _in_parts(usual, run, attrgetter("observations", "terminated", "over"))
+
+
+def _in_parts(usual: Episode, run: Rollout, parts: Callable[[Timestep], Any]) -> Divergence | None:
+    found = divergence(usual, run)
+    if not found or found.failed:
+        return found
+    is_same = difference(parts(usual.timesteps[found.step]), parts(run.last)) is None
+    return None if is_same else found
+
+
 def lasting_effect(
     harness: Harness,
     episodes: list[Episode],
     actor: Any = EVERYONE,
     agent: Any = EVERYONE,
     part: str = "rewards",
+    steps: int = FOLLOWED_STEPS,
 ) -> tuple[Episode, int] | None:
     """Where one other action of the actor still shows in an agent's values, some turns later."""
     for episode, intervention in zip(episodes, interventions(agent=actor) * 2, strict=False):
         due = (t for t in episode.timesteps if t.acting and actor in (EVERYONE, *t.acting))
         turns = [timestep.step + 1 for timestep in due]
         if len(turns) > LASTING:
-            forked = fork(harness, episode, intervention._replace(steps=turns[:1]), FOLLOWED_STEPS)
+            forked = fork(harness, episode, intervention._replace(steps=turns[:1]), steps)
             for step in differing_steps(episode, forked, agent, part):
                 if step >= turns[LASTING]:
                     return episode, step

@@ -24,11 +24,13 @@ _STEPS = 30
 _MOST_VARIABLES = 40
 _MOST_STEPS = 8000
 _FEWEST_STEPS = 3
-_STARTS = 80
+_SAMPLES = 80
 
 
 class Hidden(NamedTuple):
     path: str
+    after: int
+    """The step after which it was given another value."""
     values: tuple[Any, Any]
     """Its own value in `episode`, and the one that it was given."""
     episode: Episode
@@ -36,7 +38,7 @@ class Hidden(NamedTuple):
     rewards: tuple[float, float]
     """What that step pays with each value."""
     reordered: float
-    """How often the value decides which of two policies earns more at a step."""
+    """How often the value decides which of two policies earns more, at a step that it moves."""
     changes: bool
     """Whether it changes in the course of an episode."""
 
@@ -60,17 +62,26 @@ def hidden_variables(harness: Harness, after: int) -> Iterator[Hidden]:
                 yield found._replace(changes=changes)
 
 
-def at_starts(harness: Harness, path: str) -> tuple[Array, Array]:
-    """A variable and the observation, after each of many resets."""
+def samples(harness: Harness, variable: Hidden) -> tuple[Array, Array]:
+    """A variable and the observation, in many episodes."""
     rows = []
     with harness.fresh() as instance:
-        for seed in range(_STARTS):
-            run = harness.begin(Plan(policies.RANDOM, seed, 0), instance)
-            place = state.variables(instance.env).get(path)
-            if place and not run.episode.failure:
-                rows.append((flat(place.value), flat(run.last.observations)))
+        for seed in range(_SAMPLES):
+            episode = harness.play(Plan(policies.RANDOM, seed, variable.after), instance)
+            place = state.variables(instance.env).get(variable.path)
+            if place and not episode.failure:
+                value = flat(place.value)[:_MOST_VARIABLES]
+                rows.append((value, flat(episode.timesteps[-1].observations)))
     values, observations = zip(*(r for r in rows if len(r[0]) == len(rows[0][0])), strict=True)
     return np.array(values), np.array(observations)
+
+
+def is_exogenous(harness: Harness, variable: Hidden) -> bool:
+    """Whether its value owes nothing to the actions."""
+    plans = (Plan(policy, _SEEDS[0], variable.after) for policy in _POLICIES)
+    with harness.fresh() as instance:
+        first, *rest = (_variables(harness, instance, plan).get(variable.path) for plan in plans)
+    return not any(_differ(first, each) for each in rest)
 
 
 def _variables(harness: Harness, instance: Instance, plan: Plan) -> dict[str, Any]:
@@ -102,10 +113,13 @@ def _exchanged(
             rewards[:, number, list(pairs)] = np.reshape(list(pairs.values()), (-1, 2)).T
             steps.update(moved)
             if moved and not found:
-                found = Hidden(path, (own, other), episode, moved[0], pairs[moved[0]], 0, False)
+                found = Hidden(
+                    path, after, (own, other), episode, moved[0], pairs[moved[0]], 0, False
+                )
+        is_moved = (abs(rewards[0] - rewards[1]) > 0).any(axis=0)
         for one, two in combinations(range(len(_POLICIES)), 2):
             signs = np.sign((rewards[:, one] - rewards[:, two]).round(9))
-            signs = signs[:, np.isfinite(signs).all(axis=0)]
+            signs = signs[:, np.isfinite(signs).all(axis=0) & is_moved]
             ordered += int(signs.any(axis=0).sum())
             reordered += int((signs[0] != signs[1]).sum())
         if steps == {after + 1} and seed > 0:

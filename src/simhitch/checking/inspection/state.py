@@ -103,9 +103,13 @@ def quantities(env: Any) -> dict[str, Attribute]:
 
 
 def variables(env: Any) -> dict[str, Attribute]:
-    """The scalars that it holds and that can be set, with small tuples and tables as wholes."""
+    """The scalars that it holds and that can be set, with small tuples and tables as wholes, and
+    long series too unless they are noise.
+    """
 
     def is_variable(value: Any) -> bool:
+        if _is_smooth_series(value):
+            return True
         if isinstance(value, np.ndarray):
             return value.ndim != 1 and value.size <= _LONGEST_VECTOR and value.dtype != object
         parts = value if isinstance(value, tuple) and len(value) <= _LONGEST_VECTOR else [value]
@@ -135,6 +139,12 @@ def changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
         if not inside and before.get(path) != after.get(path):
             paths.append(path)
     return paths
+
+
+def _is_smooth_series(value: Any) -> bool:
+    if not (isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "fi"):
+        return False
+    return len(value) > _LONGEST_VECTOR and bool(np.diff(value).var() < value.var() / 2)
 
 
 def _is_set(cell: Any) -> bool:

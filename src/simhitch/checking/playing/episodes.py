@@ -1,7 +1,7 @@
 """The record of an episode, in one form for every API. Rules read nothing else of it."""
 
 import zlib
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -59,8 +59,8 @@ class Plan(NamedTuple):
     reseeded: str | None = None
     """The one of those generators, or "*" for all, that is fixed to something else."""
     intervention: Intervention | None = None
-    plain_integers: bool = False
-    """Whether a discrete action is sent as an `int`, and not as a NumPy integer."""
+    integer: Callable[[Any], Any] | None = None
+    """Makes what is sent as a discrete action, in place of the instance's usual type."""
 
 
 @dataclass

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
+import numpy as np
+
 from simhitch.checking.drivers.base import CONTRACT, resets_noted
 from simhitch.checking.drivers.timestep import timestep_difference
 from simhitch.checking.findings import OUT_OF_TIME
@@ -141,7 +143,8 @@ class Harness:
         )
         driver = self.setting_up("make", self.factory.open)
         self._making = time.monotonic() - began if self.resets else 0.0
-        instance = Instance(driver, self.guard, self.factory.horizon, self.request.for_training)
+        integer = int if self.request.for_training else np.int64  # as adapters, or libraries, do
+        instance = Instance(driver, self.guard, self.factory.horizon, integer)
         instance.resets = self._resets
         return instance
 

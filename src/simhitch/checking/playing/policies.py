@@ -26,7 +26,7 @@ class Policy(NamedTuple):
 
 
 def steady(name: str, level: float) -> Policy:
-    return Policy(name, lambda rng, size, _: np.full(size, level), math.inf)
+    return Policy(name, lambda rng, size, _: np.full(size, level, float), math.inf)
 
 
 def scripted(name: str, script: Sequence[Array], repeat_from: int = 0) -> Policy:
@@ -108,7 +108,9 @@ class ActionMapper:
                 return {}, "allows no action, although the agent must act"
         return allowed, None
 
-    def action(self, levels: Array, allowed: dict[str, list[Array]], plain_integers: bool) -> Any:
+    def action(
+        self, levels: Array, allowed: dict[str, list[Array]], integer: Callable[[Any], Any]
+    ) -> Any:
         if self._own_rules and not allowed:
             sampler = copy.deepcopy(self.space)  # so that the environment's generator is left alone
             sampler.seed(int(np.nan_to_num(levels).sum() * 2**24))
@@ -121,7 +123,7 @@ class ActionMapper:
                 zero = (-low / np.maximum(high - low, 1e-30)).clip(0, 1)
                 level = np.where(np.isnan(level), zero, level)
             value = self._value(field, low, high, level, allowed.get(name))
-            record[name] = int(value) if plain_integers and type(value) is np.int64 else value
+            record[name] = integer(value) if type(value) is np.int64 else value
         return self._spaces.write(record)
 
     def _value(

@@ -21,7 +21,7 @@ class Instance:
     """One instance of the environment, with what playing on it needs."""
 
     def __init__(
-        self, driver: Driver, guard: Guard, horizon: int | None, plain_integers: bool
+        self, driver: Driver, guard: Guard, horizon: int | None, integer: Callable[[Any], Any]
     ) -> None:
         self.driver = driver
         self.inner = driver.inner
@@ -32,7 +32,7 @@ class Instance:
         self.resets: list[tuple[Any, Location]] = []
         self.latest: Episode | None = None
         self.shared_generators = generators.OUTSIDE | generators.find(state.shared(self.inner))
-        self.plain_integers = plain_integers
+        self.integer = integer
         self._mappers: dict[Any, ActionMapper] = {}
 
     def generators(self) -> dict[str, Any]:
@@ -99,17 +99,13 @@ class Rollout:
     def _choose(self, agent: Any) -> Any:
         mapper, allowed = self.episode.mappers[agent], self._allowed[agent]
         levels = self._actor.levels(agent, mapper.size or 1)
-        plan = self.episode.plan
-        if (
-            plan.intervention
-            and self._other
-            and plan.intervention.applies(agent, self.episode.steps)
-        ):
+        plan, step = self.episode.plan, self.episode.steps
+        if plan.intervention and self._other and plan.intervention.applies(agent, step):
             other = self._other.levels(agent, len(levels))
             levels = plan.intervention.merged(levels, other, mapper)
         if self._keep:
             self.episode.levels.append(levels)
-        return mapper.action(levels, allowed, plan.plain_integers or self.instance.plain_integers)
+        return mapper.action(levels, allowed, plan.integer or self.instance.integer)
 
     def _call(
         self, method: str, function: Callable[[Any], Timestep], argument: Any

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from simhitch.checking.inspection.locations import definition
 from simhitch.checking.inspection.values import flat
 from simhitch.checking.playing import policies
 from simhitch.checking.playing.episodes import EVERYONE, Episode, Intervention
-from simhitch.checking.playing.harness import Harness
+from simhitch.checking.playing.harness import Divergence, Harness, divergence
 from simhitch.checking.playing.policies import Entry
 from simhitch.checking.rule import Rule
 
@@ -22,6 +24,7 @@ _MOST_AGENTS = 8
 _MOST_ENTRIES = 32
 _SEARCHES = 3
 _INNER = (0.05, 0.95)
+_INTEGER_TYPES: dict[str, Any] = {"an int": int, "an array with no axes": np.asarray}
 _RETYPED_EPISODES = 12
 _RETYPED_STEPS = 40
 
@@ -125,25 +128,32 @@ class ActionTruncated(Rule):
     order = 5
 
     def experiment(self) -> Iterator[Finding]:
-        harness, episodes = self.harness, self.harness.repeatable_episodes()
-        for entry in (each for each in _entries(harness) if each.is_continuous):
-            middle = Intervention(policies.MIDDLE, entry=entry)
-            if not forks.effect(harness, episodes, [middle._replace(within=_INNER)]).is_nil:
-                continue
-            found = forks.effect(harness, episodes, [middle]).divergence
-            # The entry may act only in rare states, so the inner values are tried in this one too.
-            inner = [middle._replace(policy=policies.steady("inner", each)) for each in _INNER]
-            if found and not forks.effect(harness, [found.episode] * 2, inner).divergence:
+        for entry in (each for each in _entries(self.harness) if each.is_continuous):
+            # A cost of the action may follow it even so.
+            found = self._only_at_ends(entry, forks.in_observations)
+            if found := found or self._only_at_ends(entry, divergence):
                 low, high = (entry.low + (entry.high - entry.low) * each for each in _INNER)
                 message = f"every value of {entry.name} from {low:g} to {high:g} does the same"
                 message += f"; only the ends of its range, {entry.low:g} to {entry.high:g}, differ"
                 yield self.finding(entry.name, message, found.episode, found.step)
 
+    def _only_at_ends(self, entry: Entry, differs: forks.Comparison) -> Divergence | None:
+        effect = partial(forks.effect, self.harness, differs=differs)
+        episodes = self.harness.repeatable_episodes()
+        middle = Intervention(policies.MIDDLE, entry=entry)
+        if not effect(episodes, [middle._replace(within=_INNER)]).is_nil:
+            return None
+        found = effect(episodes, [middle]).divergence
+        # The entry may act only in rare states, so the inner values are tried in this one too.
+        inner = [middle._replace(policy=policies.steady("inner", each)) for each in _INNER]
+        return None if not found or effect([found.episode] * 2, inner).divergence else found
+
 
 class ActionTypeSensitive(Rule):
-    """Equal actions act differently as an `int` and as a NumPy integer.
+    """Equal actions act differently as an `int`, a NumPy integer and an array with no axes.
 
-    A test by hand sends the first, and Stable-Baselines3 and RLlib send the second.
+    A test by hand sends the first, Stable-Baselines3 and RLlib train with the second, and
+    Stable-Baselines3's `predict` gives the third.
     """
 
     kind = "action-type-sensitive"
@@ -159,12 +169,12 @@ class ActionTypeSensitive(Rule):
         episodes = self.harness.repeatable_episodes()[:_RETYPED_EPISODES]
         if all(each.is_continuous for each in _entries(self.harness)):
             return
-        for episode in episodes:
+        for episode, (name, integer) in product(episodes, _INTEGER_TYPES.items()):
             steps = min(episode.steps, _RETYPED_STEPS)
-            found = self.harness.replay(episode, steps=steps, plain_integers=True)
+            found = self.harness.replay(episode, steps=steps, integer=integer)
             if found and not found.failed and _is_more_than_rounding(episode, found.episode):
                 action = episode.timesteps[found.step].action
-                message = f"{found.what} differs when the action {action!r} is sent as an int"
+                message = f"{found.what} differs when the action {action!r} is sent as {name}"
                 yield self.finding("step", message, episode, found.step)
                 return
 

@@ -33,9 +33,9 @@ _RANDOM_EPISODES = [Plan(policies.RANDOM, seed, 36) for seed in range(2000, 2020
 class GoalUnobserved(Rule):
     """Something drawn by chance decides the reward, and is not observed.
 
-    The policy can then only aim at the average goal. Each variable that `reset` draws is given
-    another episode's value. It is named if that changes no observation, changes which actions earn
-    more, and cannot be read from the first observation. Where the variables are out of reach, a
+    The policy can then only aim at the average goal. Each variable that is drawn is given another
+    episode's value. It is named if that changes no observation, changes which actions earn more,
+    and cannot be read from the observation. Where the variables are out of reach, a
     reward that no fit explains from the first step on gives a note.
     """
 
@@ -57,23 +57,30 @@ class GoalUnobserved(Rule):
                 message += " variance unexplained, from the first step on, and it is not noise"
                 yield self.finding("obs", message, harness.opening[0], 1, severity="note")
             return
-        for variable in harness.once(_hidden_at_start) if _entry_names(harness) else ():
+        for variable in self._candidates() if _entry_names(harness) else ():
             if variable.reordered < _DECISIVE:
                 continue
-            values, observations = hidden.at_starts(harness, variable.path)
+            values, observations = hidden.samples(harness, variable)
             is_narrow = (
                 np.count_nonzero(np.ptp(observations, axis=0)) <= predictability.MOST_ENTRIES
             )
             if is_narrow and not predictability.is_predictable(values, observations):
                 yield self.finding(
                     variable.path,
-                    f"{variable.path} is drawn for each episode, and no observation shows it:"
+                    f"{variable.path} is drawn by chance, and no observation shows it:"
                     f" {_evidence(variable)}",
                     variable.episode,
                     variable.step,
                     location=harness.assignment(variable.path),
                 )
                 return
+
+    def _candidates(self) -> Iterator[Hidden]:
+        harness = self.harness
+        yield from harness.once(_hidden_at_start)
+        if predictability.unexplained_reward(_surveyed(harness), persistence=0.4):
+            later = harness.once(_hidden_later)
+            yield from (each for each in later if hidden.is_exogenous(harness, each))
 
 
 class ObservationConstant(Rule):
@@ -101,7 +108,8 @@ class ObservationConstant(Rule):
             return
         frozen = np.all([np.ptp(each.observations, axis=0) == 0 for each in played], axis=0)
         if frozen.all():
-            if found := forks.lasting_effect(harness, harness.repeatable_episodes()):
+            episodes = sorted(harness.repeatable_episodes(), key=_has_one_reward)
+            if found := forks.lasting_effect(harness, episodes, steps=_FEWEST_STEPS):
                 message = f"the observation changed in none of {steps:,} steps, although one other"
                 message += f" action still changes the reward {forks.LASTING} steps later"
                 yield self.finding("obs", message, *found, severity="error")
@@ -122,7 +130,7 @@ class ObservationConstant(Rule):
         for variable in self._hidden(constant.any()):
             dead = constant if variable.changes else blank
             if variable.changes and not dead.any():
-                dead = frozen & _copies(*hidden.at_starts(harness, variable.path))
+                dead = frozen & _copies(*hidden.samples(harness, variable))
             if dead.any() and (variable.changes or variable.reordered >= _DECISIVE):
                 return np.flatnonzero(dead), f"{variable.path} matters: {_evidence(variable)}"
         if blank.any() and (found := predictability.unexplained_reward(played)):
@@ -134,7 +142,7 @@ class ObservationConstant(Rule):
         if self.harness.inner is not None:
             yield from self.harness.once(_hidden_at_start)
             if also_later:
-                yield from hidden.hidden_variables(self.harness, _LATER)
+                yield from self.harness.once(_hidden_later)
 
 
 class ObservationLagged(Rule):
@@ -293,6 +301,15 @@ def _surveyed(harness: Harness) -> list[Trajectory]:
     return [each for _, each in trajectories_of(harness.episodes)]
 
 
+def _has_one_reward(episode: Episode) -> bool:
+    return len({timestep.reward for timestep in episode.timesteps[1:]}) < 2
+
+
+def _hidden_later(harness: Harness) -> list[Hidden]:
+    harness.once(_hidden_at_start)
+    return list(hidden.hidden_variables(harness, _LATER))
+
+
 def _hidden_at_start(harness: Harness) -> list[Hidden]:
     harness.require_repeatable()
     if harness.always_fresh:
@@ -307,15 +324,17 @@ def _entry_names(harness: Harness) -> list[str]:
 
 
 def _evidence(variable: Hidden) -> str:
-    own, other = (
-        ", ".join(f"{n:.3g}" for n in numbers(each)) or reprlib.repr(each)
-        for each in variable.values
-    )
+    own, other = map(_shown, variable.values)
     usual, changed = variable.rewards
     return (
         f"with {other} in place of {own}, every observation is the same, and step"
         f" {variable.step} pays {changed:.3g} in place of {usual:.3g}"
     )
+
+
+def _shown(value: Any) -> str:
+    texts = [f"{each:.3g}" for each in numbers(value)]
+    return ", ".join(texts[:4] + ["..."] * (len(texts) > 4)) or reprlib.repr(value)
 
 
 def _copies(values: Array, observations: Array) -> Array:

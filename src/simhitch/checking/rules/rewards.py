@@ -25,8 +25,6 @@ from simhitch.checking.playing.episodes import (
     Plan,
     trajectories_of,
 )
-from simhitch.checking.playing.harness import Divergence, divergence
-from simhitch.checking.playing.rollout import Rollout
 from simhitch.checking.rule import Rule
 from simhitch.contract import Array
 
@@ -184,7 +182,7 @@ class RewardIgnoresAction(Rule):
         is_drawn = len(paid) > len(dict(paid))
         if len(values) < 2 and not is_drawn:
             return
-        effect = forks.effect(self.harness, episodes, forks.interventions(), _in_return)
+        effect = forks.effect(self.harness, episodes, forks.interventions(), forks.in_return)
         if effect.is_nil and effect.whole >= _FEWEST_WHOLE_EPISODES:
             message = f"changing {effect.changes:,} actions changed no reward and no ending,"
             low, *_, high = sorted(reward for _, reward in paid)
@@ -281,7 +279,7 @@ class RewardDropped(Rule):
         for plan in _WRAPPED_PLANS:
             for wrapper, repeat in self._repeats(plan):
                 repeats[type(wrapper)].append(repeat)
-            suspects = {cls: each for cls, each in repeats.items() if _passes_one_on(each)}
+            suspects = {cls: each for cls, each in repeats.items() if _passes_some_on(each)}
             if not suspects:
                 return
             for cls, each in suspects.items():
@@ -308,9 +306,13 @@ class RewardDropped(Rule):
         )
 
 
-def _passes_one_on(repeats: list[_Repeat]) -> bool:
-    """Whether the wrapper always returns the first reward, or always the last."""
-    return any(all(each.outer == each.inner[index] for each in repeats) for index in (0, -1))
+def _passes_some_on(repeats: list[_Repeat]) -> bool:
+    """Whether the wrapper always returns the first reward, or the last, or a sum that may lack the
+    last. Any other reward is taken to be its own design.
+    """
+    return any(
+        all(each.outer == each.inner[index] for each in repeats) for index in (0, -1)
+    ) or all(np.isclose(each.outer, np.cumsum(each.inner)[-2:]).any() for each in repeats)
 
 
 @contextmanager
@@ -339,16 +341,6 @@ def _rewards_recorded(layers: list[Any]) -> Iterator[list[list[float]]]:
 def _reward_values(episodes: list[Episode]) -> set[float]:
     timesteps = (timestep for episode in episodes for timestep in episode.timesteps[1:])
     return {value for timestep in timesteps for value in numbers(timestep.rewards)}
-
-
-def _in_return(usual: Episode, run: Rollout) -> Divergence | None:
-    """As `divergence`, but blind to observations."""
-    found = divergence(usual, run)
-    if found and not found.failed:
-        one, other = usual.timesteps[found.step], run.last
-        parts = ((each.rewards, each.terminated, each.over) for each in (one, other))
-        return found if difference(*parts) is not None else None
-    return found
 
 
 def _earnings(episode: Episode, agent: Any = EVERYONE) -> Array:

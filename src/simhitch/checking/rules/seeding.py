@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from simhitch.checking.drivers.base import RAW
-from simhitch.checking.findings import Finding
+from simhitch.checking.findings import Finding, counted
 from simhitch.checking.inspection.locations import Location, definition, drawing
 from simhitch.checking.playing import generators, policies
 from simhitch.checking.playing.episodes import Episode, Plan
@@ -12,6 +12,7 @@ from simhitch.checking.rule import Rule
 
 _UNSEEDED = Plan(policies.RANDOM, 5, 25, seeded=False, pinned=False)
 _REPEATS = 20
+_SAME_STEPS = 50
 
 
 class SeedIgnored(Rule):
@@ -110,6 +111,32 @@ class FixedReseed(Rule):
             self.harness.begin(_UNSEEDED._replace(seed=seed, seeded=True))
             differing += bool(self.harness.replay(first))
         return differing >= 4
+
+
+class SameStart(Rule):
+    """Every seed gives the same episode.
+
+    A policy can then learn one course by heart, and a comparison rests on one episode. A puzzle may
+    be meant so.
+    """
+
+    kind = "same-start"
+    severity = "note"
+    bad = "self.level = 0.5  # in reset()"
+    fix = "self.level = self.np_random.uniform(0.3, 0.7)  # and draw the disturbances too"
+    explained_by = ("fixed-reseed", "state-leak", "obs-constant", "goal-unobserved", "crash")
+    tries = "played the same actions under many seeds"
+    order = 8
+
+    def experiment(self) -> Iterator[Finding]:
+        first = max(self.harness.opening, key=lambda each: each.steps)
+        if first.failure or not first.levels or len(first.spaces) > 1:
+            return
+        script, steps = policies.scripted("random", first.levels), min(first.steps, _SAME_STEPS)
+        seeds = range(100, 100 + _REPEATS)
+        if not any(self.harness.replay(first, policy=script, seed=s, steps=steps) for s in seeds):
+            message = f"{_REPEATS} seeds all give the same {counted(steps, 'step')}"
+            yield self.finding("reset", f"{message} for the same actions", first)
 
 
 def _told(generator: str) -> str:
