@@ -1,21 +1,16 @@
 """What all drivers share, and the driver of single-agent environments."""
 
-import functools
 import inspect
 import re
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from simhitch.checking.drivers.timestep import Timestep
-from simhitch.checking.inspection.locations import Location
 from simhitch.checking.inspection.values import brief, is_number, snapshot
-from simhitch.checking.playing.generators import replaced
 from simhitch.contract import InputError
 from simhitch.sources.conventions import Resetter, find_method, timed_out
 from simhitch.sources.spaces import MASK, space_kind
@@ -208,26 +203,6 @@ def mask_in(observation: Any, info: Any) -> Any:
         if isinstance(holder, dict) and MASK in holder:
             return holder[MASK]
     return None
-
-
-@contextmanager
-def resets_noted(cls: type, calls: list[tuple[Any, Location]]) -> Iterator[None]:
-    """Each call of the class's `reset` adds the instance and the caller's line to `calls`."""
-    owner = next(each for each in cls.__mro__ if "reset" in vars(each) or each is object)
-    original = vars(owner).get("reset")
-    if not inspect.isfunction(original):
-        yield
-        return
-
-    @functools.wraps(original)
-    def reset(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        caller = sys._getframe(1)
-        calls.append((self, Location(caller.f_code.co_filename, caller.f_lineno)))
-        return original(self, *arguments, **keywords)
-
-    reset.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
-    with replaced(owner, "reset", reset):
-        yield
 
 
 def _required(reset: Any) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from simhitch.checking.drivers.base import CONTRACT, resets_noted
+from simhitch.checking.drivers.base import CONTRACT
 from simhitch.checking.drivers.timestep import timestep_difference
 from simhitch.checking.findings import OUT_OF_TIME
 from simhitch.checking.guard import Call, CallFailedError, Guard
@@ -18,7 +18,7 @@ from simhitch.checking.inspection.locations import Location, attribute, class_lo
 from simhitch.checking.playing import generators
 from simhitch.checking.playing.episodes import Episode, Plan
 from simhitch.checking.playing.factory import Factory
-from simhitch.checking.playing.rollout import Instance, Rollout
+from simhitch.checking.playing.rollout import Instance, Rollout, resets_noted
 from simhitch.checking.request import Request
 from simhitch.contract import InputError, SimhitchError
 

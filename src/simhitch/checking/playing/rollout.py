@@ -1,7 +1,11 @@
 """Plays one episode on one instance, a step at a time, and keeps the record."""
 
+import functools
+import inspect
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from simhitch.checking.drivers.base import Driver
@@ -143,3 +147,23 @@ class Rollout:
 def is_overwritten(timestep: Timestep) -> str | None:
     """The path of what has changed in the observation since it was returned, if anything has."""
     return None if timestep.handed is None else difference(timestep.parts["obs"], timestep.handed)
+
+
+@contextmanager
+def resets_noted(cls: type, calls: list[tuple[Any, Location]]) -> Iterator[None]:
+    """Each call of the class's `reset` adds the instance and the caller's line to `calls`."""
+    owner = next(each for each in cls.__mro__ if "reset" in vars(each) or each is object)
+    original = vars(owner).get("reset")
+    if not inspect.isfunction(original):
+        yield
+        return
+
+    @functools.wraps(original)
+    def reset(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        caller = sys._getframe(1)
+        calls.append((self, Location(caller.f_code.co_filename, caller.f_lineno)))
+        return original(self, *arguments, **keywords)
+
+    reset.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+    with generators.replaced(owner, "reset", reset):
+        yield
