@@ -5,10 +5,14 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import simhitch
 from benchmarks.learning import TESTS
 from benchmarks.yardstick import report
+from simhitch.checking import Report
+from tests.checking import variations
 
 FAULTS = TESTS / "checking" / "faults"
 RLLIB = "ray.rllib.examples.envs.classes"
@@ -38,17 +42,28 @@ OTHERS = [
 ]
 
 
-def labelled() -> None:
-    due = named = alarms = 0
-    for case in json.loads((FAULTS / "cases.json").read_bytes()):
+def corpus(folder: Path) -> Iterator[tuple[Report, set[str]]]:
+    for case in json.loads((folder / "cases.json").read_bytes()):
         files = {case["file"]: {each["kind"] for each in case["faults"]}, case.get("fixed"): set()}
         for file in filter(None, files):
-            findings = simhitch.check(f"{FAULTS / file}:make", library=case["target"]).findings
-            found = {each.kind for each in findings} - set(case.get("tolerated") or ())
-            due, named = due + len(files[file]), named + len(found & files[file])
-            alarms += len(found - files[file])
-    report(f"labelled kinds of fault named, file by file, of {due}", named, at_least=0.95 * due)
-    report("false alarms", alarms, at_most=0)
+            yield simhitch.check(f"{folder / file}:make", library=case["target"]), files[file]
+
+
+def other_guises() -> Iterator[tuple[Report, set[str]]]:
+    for source in variations.ALL:
+        yield simhitch.check(source, faulty=False), set()
+        if source.kind:
+            yield simhitch.check(source), {source.kind}
+
+
+def labelled(title: str, cases: Iterator[tuple[Report, set[str]]]) -> None:
+    due = named = alarms = 0
+    for checked, kinds in cases:
+        due += len(kinds)
+        named += len({each.kind for each in checked.findings} & kinds)
+        alarms += len({each.kind for each in checked.errors + checked.warnings} - kinds)
+    report(f"{title}: kinds of fault named, file by file, of {due}", named, at_least=0.95 * due)
+    report(f"{title}: false errors and warnings", alarms, at_most=0)
 
 
 def others() -> None:
@@ -68,5 +83,7 @@ def seconds() -> float:
 
 if __name__ == "__main__":
     report("seconds for CartPole", statistics.median(seconds() for _ in range(5)), at_most=3)
-    labelled()
+    labelled("interfaces", corpus(FAULTS))
+    labelled("learning", corpus(FAULTS / "learning"))
+    labelled("learning, in other guises", other_guises())
     others()

@@ -14,7 +14,8 @@ from tests.envs import Doors, Nested, Parcels
 
 
 def kinds(source, **options):
-    return [each.kind for each in simhitch.check(source, **options).findings]
+    report = simhitch.check(source, **options)
+    return [each.kind for each in report.errors + report.warnings]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,8 @@ def test_a_death_is_a_finding_and_printing_spoils_no_json(cli, how):
 
 def test_the_budget_bounds_the_steps_and_the_report_says_what_is_left():
     report = simhitch.check(Slow, budget=1)
-    assert report.steps < 60 and report.not_tried and report.ok
+    assert report.steps < 60 and report.ok and "goal-unobserved" in report.not_tried
+    assert "the budget ran out" in str(report).splitlines()[-1]
 
 
 def test_it_is_an_assertion():
@@ -107,4 +109,4 @@ def test_a_wrong_source_exits_with_2(cli):
 def test_the_page_of_rules_is_current():
     page = Path(__file__).parents[2] / "docs" / "rules.md"
     assert page.read_text(encoding="utf-8") == manual.page() + "\n"
-    assert len(all_rules()) == 36
+    assert len(all_rules()) == 51

@@ -799,3 +799,10 @@ class CashOut(Plant):
 
     def observe(self):
         return np.float32([self.wear])
+
+
+ALL = [
+    each
+    for each in list(globals().values())
+    if isinstance(each, type) and each.__module__ == __name__ and each not in (Plant, Grid, Lagging)
+]

@@ -6,6 +6,7 @@ from typing import Any
 from simhitch.checking import watchdog
 from simhitch.checking.findings import Finding, Report, counted
 from simhitch.checking.request import Request
+from simhitch.checking.rules import all_rules
 from simhitch.contract import InputError, unknown
 from simhitch.loading.user_code import check_seconds
 from simhitch.processes.children import dumps
@@ -50,24 +51,27 @@ def check(
 
 def check_before_training(
     source: Any, options: Mapping[str, Any] | None = None, *, supervised: bool = False
-) -> None:
+) -> list[Finding]:
     """Raises `InputError` on an error that would corrupt training and that no adapter mends.
 
-    When `supervised`, what costs a worker no more than an episode is let through.
+    When `supervised`, what costs a worker no more than an episode is let through. It returns
+    the findings that belong in the run's diagnosis.
     """
     source = Source.of(source, None, options)
     timeout = _SUPERVISED_TIMEOUT if supervised else _usual_timeout(source)
     request = Request(source, _TRAINING_BUDGET, timeout, for_training=True)
     if (isinstance(source.origin, str) and source.origin in BUILT_INS) or _unsendable(request):
-        return
+        return []
     survived = _SURVIVED_BY_WORKERS if supervised else ()
-    errors = watchdog.in_child(request).errors
+    report = watchdog.in_child(request)
+    errors = report.errors
     if harmful := [each for each in errors if not each.mended and each.kind not in survived]:
         kinds = ", ".join(dict.fromkeys(each.kind for each in harmful))
         faults = counted(len(harmful), "fault")
         head = f"{source.name} has {faults} that would spoil training ({kinds})"
         advice = "--no-check (check=False in Python) trains regardless"
         raise InputError("\n\n".join([f"{head}; {advice}", *map(str, harmful)]))
+    return [each for each in report.findings if all_rules()[each.kind].informs_training]
 
 
 def _usual_timeout(source: Source) -> float:

@@ -29,6 +29,8 @@ class Rule:
     """What the adapters do about it; empty if nothing. A finding may still say `mended=False`."""
     stops_training: ClassVar[bool] = True
     """Whether `train` refuses to start on this error, unless it is mended."""
+    informs_training: ClassVar[bool] = False
+    """Whether `train` looks for it too, and says it afterwards, since it cannot see it itself."""
     explained_by: ClassVar[tuple[str, ...]] = ()
     """Kinds that name the cause of this one. Beside one of them, it is left out."""
     tries: ClassVar[str] = ""
@@ -50,6 +52,10 @@ class Rule:
     def experiment(self) -> Iterable[Finding]:
         """Plays episodes of its own, after the survey."""
         return ()
+
+    @classmethod
+    def concerns_training(cls) -> bool:
+        return cls.informs_training or (cls.severity == "error" and cls.stops_training)
 
     @classmethod
     def is_explained(cls, finding: Finding, others: Collection[Finding]) -> bool:

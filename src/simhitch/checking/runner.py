@@ -52,10 +52,7 @@ class _Runner:
             rule(harness)
             for rule in all_rules().values()
             if harness.api in rule.apis
-            and (
-                not harness.request.for_training
-                or (rule.severity == "error" and rule.stops_training)
-            )
+            and (not harness.request.for_training or rule.concerns_training())
         ]
         self._findings: dict[tuple[str, str], Finding] = {}
         self._on_used_instance: set[tuple[str, str]] = set()

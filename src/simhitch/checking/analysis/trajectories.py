@@ -13,6 +13,7 @@ from simhitch.contract import Array
 _RECENT = 3  # steps with which the last one is compared
 _TREND = 4  # steps over which a reward's rate of change is taken, so that noise counts less
 _BONUS = 0.15  # of the range of the other rewards
+_RARE = 0.1  # of all steps
 _FEWEST_QUITS = 3
 _DETOURS = 3  # exploration is taken to need this many times the steps of the shortest way
 _SAME_PLACE = 0.02  # of an entry's standard deviation
@@ -76,7 +77,11 @@ def successes(trajectories: Sequence[Trajectory]) -> list[Trajectory]:
     usual, best = np.median(running), running.max()
     is_sparse = np.mean(running == usual) > 0.5
     bar = best if is_sparse else best + _BONUS * np.ptp(running)
-    return [each for each in ended if each.rewards[-1] >= bar and each.rewards[-1] > usual]
+    return [
+        each
+        for each in ended
+        if each.rewards[-1] >= bar and np.mean(running >= each.rewards[-1]) < _RARE
+    ]
 
 
 def paying_quit(trajectories: Sequence[Trajectory], horizon: int) -> Quit | None:

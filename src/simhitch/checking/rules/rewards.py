@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count, cycle, pairwise
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simhitch.checking.analysis import trajectories
+from simhitch.checking.analysis.terms import imbalance
 from simhitch.checking.drivers.base import AEC, GYMNASIUM, PARALLEL
 from simhitch.checking.experiments import forks, perturbations
 from simhitch.checking.findings import Finding
 from simhitch.checking.inspection import state
 from simhitch.checking.inspection.locations import class_location
-from simhitch.checking.inspection.values import difference, numbers
+from simhitch.checking.inspection.values import difference, entries, numbers
 from simhitch.checking.playing import policies
 from simhitch.checking.playing.episodes import (
     EVERYONE,
@@ -235,6 +236,38 @@ class RewardNeverSeen(Rule):
             return False
         played = [each for _, each in trajectories_of(episodes)]
         return bool(played) and trajectories.only_reward(played) is not None
+
+
+class RewardTermSwamps(Rule):
+    """One term of the reward is so much larger than another that the other never matters.
+
+    Terms in different units that get equal weights are the usual cause. It is found where entries
+    of `info` add up to the reward, and one varies a hundred times as much as another.
+    """
+
+    kind = "reward-term-swamps"
+    severity = "note"
+    apis = (GYMNASIUM,)
+    bad = "reward = -0.5 * delay - 0.5 * energy  # about 0.2 s and 0.0002 J"
+    fix = "reward = -0.5 * delay / 0.2 - 0.5 * energy / 0.0002  # each by its usual size"
+    informs_training = True
+    tries = "fitted the reward to the numbers in info"
+    order = 8
+
+    def experiment(self) -> Iterator[Finding]:
+        episodes = [each for each in self.harness.opening if each.steps and not each.failure]
+        steps = [
+            (n, timestep) for n, each in enumerate(episodes) for timestep in each.timesteps[1:]
+        ]
+        infos = [timestep.parts.get("info") for _, timestep in steps]
+        if not infos or not all(isinstance(each, Mapping) for each in infos):
+            return
+        rows = [{path: a for path, a in entries(each, "info") if not a.ndim} for each in infos]
+        shared = [path for path in rows[0] if all(path in row for row in rows)]
+        candidates = {path: np.array([row[path] for row in rows], float) for path in shared}
+        rewards, groups = np.array([(timestep.reward, n) for n, timestep in steps]).T
+        if found := imbalance(candidates, rewards, groups):
+            yield self.finding(found.smallest, str(found), episodes[0], 1)
 
 
 class _Repeat(NamedTuple):
