@@ -109,4 +109,4 @@ def test_a_wrong_source_exits_with_2(cli):
 def test_the_page_of_rules_is_current():
     page = Path(__file__).parents[2] / "docs" / "rules.md"
     assert page.read_text(encoding="utf-8") == manual.page() + "\n"
-    assert len(all_rules()) == 51
+    assert len(all_rules()) == 52

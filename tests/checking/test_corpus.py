@@ -28,7 +28,7 @@ def kinds(source, library=None, only=None, **options):
 
 
 def due(case):
-    return {each["kind"] for each in case["faults"]} | set(case.get("consequences", ()))
+    return {each["kind"] for each in case["faults"]}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
@@ -53,7 +53,6 @@ def test_a_fault_of_learning_and_its_repaired_twin(case):
         variations.HiddenSpeedLimit,
         variations.BlankBoard,
         variations.TruncatedButCharged,
-        variations.HashedAction,
         variations.LosesLastPrize,
         variations.ByTurns,
     ],

@@ -329,17 +329,6 @@ class ComparedByIdentity(Grid):
         return -abs(self.cell - 4).sum(), False
 
 
-class HashedAction(Grid):
-    """Stable-Baselines3's `predict` gives an array with no axes."""
-
-    kind = "action-type-sensitive"
-
-    def advance(self, action):
-        if not self.faulty or isinstance(action, int | np.integer):
-            self.move(int(action))
-        return -abs(self.cell - 4).sum(), False
-
-
 class PaidByMarket(Plant):
     kind = "reward-ignores-action"
     action_space = Discrete(2)

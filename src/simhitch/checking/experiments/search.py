@@ -1,7 +1,11 @@
 """Looks for high rewards, to reach states that simple policies do not."""
 
+from collections import deque
+from collections.abc import Iterator
+
 import numpy as np
 
+from simhitch.checking.inspection.values import flat
 from simhitch.checking.playing import policies
 from simhitch.checking.playing.episodes import Episode, Plan
 from simhitch.checking.playing.harness import Harness
@@ -44,6 +48,24 @@ def greedy_episode(harness: Harness, seed: int) -> Episode:
         if best.ended or best.steps < len(script):
             break
     return best
+
+
+def novel_episodes(harness: Harness, seed: int) -> Iterator[Episode]:
+    """From each observation that is new, tries each steady action. That solves a small puzzle."""
+    rng, began = np.random.default_rng(seed), harness.steps
+    mappers = harness.opening[0].mappers.values()
+    size = max((each.size or 1 for each in mappers), default=1)
+    steady = [policy.levels(rng, size, 0) for policy in steady_policies(harness)]
+    scripts, seen = deque([levels] for levels in steady), set()
+    while scripts and harness.steps - began < _MOST_STEPS:
+        script = scripts.popleft()
+        episode = harness.play(Plan(policies.scripted("searching", script), seed, len(script)))
+        if episode.failure:
+            continue
+        yield episode
+        if (key := flat(episode.timesteps[-1].observations).tobytes()) not in seen:
+            seen.add(key)
+            scripts.extend([*script, levels] for levels in steady if not episode.ended)
 
 
 def _last_reward(episode: Episode) -> float:

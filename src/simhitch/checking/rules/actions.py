@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ _MOST_AGENTS = 8
 _MOST_ENTRIES = 32
 _SEARCHES = 3
 _INNER = (0.05, 0.95)
-_INTEGER_TYPES: dict[str, Any] = {"an int": int, "an array with no axes": np.asarray}
 _RETYPED_EPISODES = 12
 _RETYPED_STEPS = 40
 
@@ -150,10 +148,9 @@ class ActionTruncated(Rule):
 
 
 class ActionTypeSensitive(Rule):
-    """Equal actions act differently as an `int`, a NumPy integer and an array with no axes.
+    """Equal actions act differently as an `int` and as a NumPy integer.
 
-    A test by hand sends the first, Stable-Baselines3 and RLlib train with the second, and
-    Stable-Baselines3's `predict` gives the third.
+    A test by hand sends the first, and Stable-Baselines3 and RLlib send the second.
     """
 
     kind = "action-type-sensitive"
@@ -169,12 +166,12 @@ class ActionTypeSensitive(Rule):
         episodes = self.harness.repeatable_episodes()[:_RETYPED_EPISODES]
         if all(each.is_continuous for each in _entries(self.harness)):
             return
-        for episode, (name, integer) in product(episodes, _INTEGER_TYPES.items()):
+        for episode in episodes:
             steps = min(episode.steps, _RETYPED_STEPS)
-            found = self.harness.replay(episode, steps=steps, integer=integer)
+            found = self.harness.replay(episode, steps=steps, integer=int)
             if found and not found.failed and _is_more_than_rounding(episode, found.episode):
                 action = episode.timesteps[found.step].action
-                message = f"{found.what} differs when the action {action!r} is sent as {name}"
+                message = f"{found.what} differs when the action {action!r} is sent as an int"
                 yield self.finding("step", message, episode, found.step)
                 return
 

@@ -14,6 +14,7 @@ from simhitch.checking.analysis import trajectories
 from simhitch.checking.analysis.terms import imbalance
 from simhitch.checking.drivers.base import AEC, GYMNASIUM, PARALLEL
 from simhitch.checking.experiments import forks, perturbations
+from simhitch.checking.experiments.search import novel_episodes
 from simhitch.checking.findings import Finding
 from simhitch.checking.inspection import state
 from simhitch.checking.inspection.locations import class_location
@@ -196,7 +197,8 @@ class RewardNeverSeen(Rule):
     """Exploration only ever meets one reward, and no ending but the time limit.
 
     A learner explores no better at first, so it has nothing to learn from. If that reward is not 0,
-    it may be the cost of time in a race that is meant to be hard, and this is a note.
+    it may be the cost of time in a race that is meant to be hard, and this is a note. A puzzle that
+    a short systematic search solves is passed.
     """
 
     kind = "reward-never-seen"
@@ -213,6 +215,8 @@ class RewardNeverSeen(Rule):
     def experiment(self) -> Iterator[Finding]:
         harness, episodes = self.harness, list(self.harness.episodes)
         if not self._is_flat(episodes):
+            return
+        if any(len(_reward_values([episodes[0], e])) > 1 for e in novel_episodes(harness, 0)):
             return
         longest = max(each.steps for each in episodes)
         for seed, policy in zip(count(3000), cycle(_EXPLORERS)):
