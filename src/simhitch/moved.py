@@ -25,7 +25,7 @@ MOVED = {
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def find_spec(self, fullname: str, *_: Any) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, fullname: str, *_: Any) -> ModuleSpec | None:
         package, _dot, name = fullname.partition(".")
         is_moved = package == __package__ and name in MOVED
         return ModuleSpec(fullname, self, is_package=True) if is_moved else None

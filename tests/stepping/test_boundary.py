@@ -3,7 +3,7 @@ import pytest
 
 import simhitch
 from simhitch import InputError, Real, SimulatorError
-from simhitch.contract import Actions
+from simhitch.contract import Actions, Frame, Rows, Simulator, Spec
 from simhitch.encoding.checks import checked_all
 from simhitch.encoding.codec import ObservationCodec, declared_scaling
 from simhitch.encoding.packed import packer
@@ -56,3 +56,32 @@ def test_the_reactors_compiled_draws_are_the_common_ones():
     seeds = np.array([0, 7, 2**40])
     drawn = plant.STEADY * (1 + plant.START_SPREAD * (2 * uniform(seeds, 3) - 1))
     assert episodes.random_starts(seeds).T.tolist() == np.minimum(drawn, plant.HIGHEST).tolist()
+
+
+class Refilling(Simulator):
+    spec = Spec.single("refilling", {"x": Real()}, {"push": Real(0, 1)})
+
+    def __init__(self, worlds):
+        self.worlds, self.x = worlds, np.zeros(1)
+
+    def reset(self, worlds, seeds, start=None):
+        self.x[:] = 0
+        return self.frame(worlds)
+
+    def step(self, actions):
+        self.x += 1
+        return self.frame(actions["agent"].world)
+
+    def frame(self, worlds):
+        running = np.zeros(1, np.int8)
+        rows = Rows(worlds, 0 * worlds, running, self.x, {"x": self.x})
+        return Frame({"agent": rows}, worlds, running, self.x)
+
+
+@pytest.mark.parametrize("source", [Refilling, Refilling(1)])
+def test_frames_are_kept_from_a_simulator_that_refills_its_arrays(source):
+    simulator, push = simhitch.make(source), {"agent": Actions([0], [0], {"push": [0]})}
+    frames = [simulator.reset([0], [0]), simulator.step(push), simulator.step(push)]
+    assert [each.rows["agent"].observation["x"][0] for each in frames] == [0, 1, 2]
+    with pytest.raises(AssertionError, match="a frame owns its arrays"):
+        simhitch.assert_conforms(Refilling, worlds=1, steps=3)

@@ -21,6 +21,7 @@ from simhitch.contract import (
 )
 from simhitch.controllers.basic import RandomController
 from simhitch.execution.resolve import make
+from simhitch.stepping.boundary import Copying, Wrapper
 
 _SEEDS = (11, 12, 13)
 
@@ -39,6 +40,8 @@ def assert_conforms(
     in a world that has been used, and must come out the same.
     """
     with make(source, worlds=worlds, options=options, **keywords) as simulator:
+        if isinstance(simulator, Wrapper) and isinstance(simulator.inner, Copying):
+            simulator.inner = simulator.inner.inner  # or it would hide a breach
         spec = simulator.spec
         _require(Spec.from_json(spec.to_json()).roles == spec.roles, "a spec survives JSON")
         together = _histories(simulator, dict(zip(range(worlds), _SEEDS, strict=False)), steps)

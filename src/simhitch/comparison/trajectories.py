@@ -83,8 +83,6 @@ class Recorded(Wrapper):
         self._room = max(_ROWS_AT_ONCE, 2 * self._count)
 
     def _record(self, frame: Frame) -> Frame:
-        # A batched simulator may fill the same arrays anew.
-        frame.rows = {role: each.take(np.arange(len(each))) for role, each in frame.rows.items()}
         self._running[frame.worlds] = frame.state == RUNNING
         self._time[frame.worlds] = frame.time
         if has_losses(frame.state):

@@ -8,7 +8,7 @@ from simhitch.execution.runtime import MOST_WORLDS, Runtime
 from simhitch.files.atomic import PathLike
 from simhitch.sources.opening import open_source
 from simhitch.sources.source import Source
-from simhitch.stepping.boundary import Checked
+from simhitch.stepping.boundary import Checked, copying
 
 
 def make(
@@ -44,4 +44,4 @@ def open_simulator(source: Source, runtime: Runtime, most: int = MOST_WORLDS) ->
         from simhitch.execution.workers import Pool
 
         return Checked(Pool(source, runtime))
-    return Checked(open_source(source, runtime.worlds))
+    return Checked(copying(open_source(source, runtime.worlds)))

@@ -17,7 +17,7 @@ from simhitch.randomness.global_generators import seeded_by_place
 from simhitch.sources import registry
 from simhitch.sources.old_gym import gym_importable, restore_old_names
 from simhitch.sources.source import Source
-from simhitch.stepping.boundary import Wrapper
+from simhitch.stepping.boundary import Wrapper, copying
 from simhitch.stepping.worlds import World, Worlds
 
 ADAPTER_OPTIONS = (
@@ -182,7 +182,7 @@ class _Borrowed(Wrapper):
                 f"this simulator is already built, with {inner.worlds} worlds; pass its source to"
                 " set options or add worlds"
             )
-        super().__init__(inner)
+        super().__init__(copying(inner))
         self.spec = dataclasses.replace(inner.spec, batch=inner.worlds)
 
     def close(self) -> None:

@@ -112,7 +112,7 @@ class References:
         places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
         if module is None and (package := name.partition(".")[0]).isidentifier():
             spec = PathFinder.find_spec(package, [*sys.path, os.getcwd()])  # only workers import it
-            places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+            places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
         for path in (Path(each).resolve() for each in places if each):
             if is_users(path):
                 self.named.add(path)

@@ -24,7 +24,7 @@ def has_tuple_agents(env: Any) -> bool:
     with suppress(Exception):  # a fault is met again, where it can be told of
         Resetter(env)(0, NOTHING)
         action = tuple(_any_action(each) for each in env.action_space)
-        return np.shape(env.step(action)[1]) == (count,)
+        return bool(np.shape(env.step(action)[1]) == (count,))
     return getattr(getattr(env, "unwrapped", env), "n_agents", None) == count
 
 

@@ -1,5 +1,6 @@
 """The guard around every simulator: no unchecked value goes in or comes out."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -55,6 +56,40 @@ class Wrapper(Simulator):
 
     def illustrate(self, scenes: Sequence[Values]) -> Sequence[Picture]:
         return self.inner.illustrate(scenes)
+
+
+class Copying(Wrapper):
+    """Copies each frame, since a user's own simulator may fill the same arrays anew."""
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        return _copied(self.inner.reset(worlds, seeds, start))
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        return _copied(self.inner.step(actions))
+
+    def step_and_reset(
+        self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
+    ) -> Sequence[Frame]:
+        if type(self.inner).step_and_reset is Simulator.step_and_reset:
+            return super().step_and_reset(actions, worlds, seeds)
+        return list(map(_copied, self.inner.step_and_reset(actions, worlds, seeds)))
+
+
+def copying(simulator: Simulator) -> Simulator:
+    """Our own simulators keep the rule that a frame owns its arrays, and are spared the cost."""
+    return simulator if type(simulator).__module__.startswith("simhitch.") else Copying(simulator)
+
+
+def _copied(frame: Frame) -> Frame:
+    return Frame(*(_deep(getattr(frame, name)) for name in frame.__slots__))
+
+
+def _deep(value: Any) -> Any:
+    if isinstance(value, Rows):
+        return Rows(*(_deep(getattr(value, name)) for name in value.__slots__))
+    if isinstance(value, Mapping):
+        return {name: _deep(each) for name, each in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)
 
 
 class Checked(Wrapper):

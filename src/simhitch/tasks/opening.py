@@ -10,6 +10,7 @@ from simhitch.loading.user_code import check_count
 from simhitch.modelling.values import at
 from simhitch.sources.opening import open_source
 from simhitch.sources.source import Source
+from simhitch.stepping.boundary import copying
 from simhitch.tasks.file import read_task
 from simhitch.tasks.outside import divided, is_outside_model
 from simhitch.tasks.posing import posed
@@ -35,6 +36,6 @@ def open_task(path: Path, *, worlds: int, **options: Any) -> Simulator:
             source.close()
             options["horizon"], task = task.horizon, dataclasses.replace(task, horizon=None)
             source = opened.enter_context(open_source(Source(name, options), worlds))
-        simulator = posed(task, source)
+        simulator = posed(task, copying(source))
         opened.pop_all()
     return simulator

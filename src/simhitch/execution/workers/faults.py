@@ -109,7 +109,8 @@ class Fault:
                 list(episode.calls())
             source = {key: content["source"][key] for key in ("name", "options", "unstored")}
             Source(None).restored(source | {"unstored": []})
-            return cls(**given | {"episodes": episodes}), source, Runtime(**content["runtime"])
+            given["episodes"] = episodes
+            return cls(**given), source, Runtime(**content["runtime"])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {type(error).__name__}: {error}") from None
 

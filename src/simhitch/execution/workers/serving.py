@@ -18,7 +18,7 @@ from simhitch.notes import redirect_notes
 from simhitch.randomness.global_generators import always_swapped, numbered_from
 from simhitch.sources.opening import open_source
 from simhitch.sources.source import Source
-from simhitch.stepping.boundary import Checked, Wrapper
+from simhitch.stepping.boundary import Checked, Wrapper, copying
 from simhitch.stepping.worlds import Worlds
 
 
@@ -38,7 +38,7 @@ class Raised:
 def open_worlds(source: Source, worlds: range) -> Simulator:
     """These worlds of the whole simulator, numbered from 0."""
     with numbered_from(worlds.start):
-        return Checked(open_source(source, len(worlds)))
+        return Checked(copying(open_source(source, len(worlds))))
 
 
 def serve(
