@@ -11,6 +11,7 @@ from simhitch.contract.errors import say_mended
 from simhitch.encoding.codec import ActionCodec
 from simhitch.files.atomic import PathLike
 from simhitch.protocols.protobuf import MessageDecoder, message_class
+from simhitch.sources.conventions import View
 from simhitch.sources.spaces import MASK, Spaces
 
 
@@ -35,14 +36,13 @@ def decoding(
     return _Decoding(env, decoder)
 
 
-class _Decoding:
+class _Decoding(View):
     """Not a `gymnasium.Wrapper`, so that old gym's environments and plain classes fit in it."""
 
     def __init__(self, env: Any, decoder: MessageDecoder) -> None:
-        self.env = env
+        super().__init__(env)
+        self.env = env  # so that it is searched as a wrapper is
         self.unwrapped = getattr(env, "unwrapped", env)
-        self.spec = getattr(env, "spec", None)
-        self.render_mode = getattr(env, "render_mode", None)
         self.action_space = env.action_space
         self.observation_space = spaces.Dict(
             [(name, _space(field)) for name, field in decoder.fields.items()]
@@ -55,13 +55,6 @@ class _Decoding:
 
     def step(self, action: Any) -> Any:
         return self._decoded(self.env.step(action))
-
-    def render(self) -> Any:
-        return self.env.render()
-
-    def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
 
     def _decoded(self, result: Any) -> tuple[Any, ...]:
         observation, *rest = result
