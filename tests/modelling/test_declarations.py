@@ -159,6 +159,12 @@ def test_a_table_is_followed(make, tmp_path, keywords, due):
     assert [each.goal for each in seen] == pytest.approx(due)
 
 
+def test_a_table_outside_its_fields_bounds_is_refused(make, tmp_path):
+    (tmp_path / "goals.csv").write_text("time,goal\n0,10\n4,140\n")
+    with pytest.raises(InputError, match=r"goals\.csv, at time 4: it is 140.0, outside 10 to 20"):
+        make(goal=observed(10, 20, signal=table(tmp_path / "goals.csv")))
+
+
 def test_episodes_start_all_over_a_long_table(make, tmp_path):
     (tmp_path / "days.csv").write_text("time,goal\n0,10\n20,11\n40,12\n60,13\n")
     signal = table(tmp_path / "days.csv", random_start=20)

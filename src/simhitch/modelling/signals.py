@@ -83,6 +83,8 @@ class TimeTable(Signal):
     random_start: float | None = None
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.column, str | None) and isinstance(self.interpolate, bool)):
+            raise InputError("column must be a heading in quotes, and interpolate true or false")
         for name in ("period", "random_start"):
             if getattr(self, name) is not None:
                 _check_duration(name, getattr(self, name))
@@ -98,6 +100,10 @@ class TimeTable(Signal):
         if self.interpolate and not isinstance(field, Real):
             raise InputError("only real numbers can be interpolated")
         times, values = read_series(self.path, self.column or name, field, clock)
+        low, high = field.bounds
+        for row, *_ in np.argwhere((values < low) | (values > high))[:1]:
+            with at(f"{self.path}, at time {times[row]:g}"):
+                constant(field, values[row].tolist())
         starts = self._starts(times[-1], (horizon or 0) * clock.value)
         if self.period and times[-1] > self.period:
             raise InputError(f"{self.path} runs to {times[-1]:g}, past its period {self.period:g}")

@@ -75,6 +75,7 @@ def _lines(
     yield '# terminated = "reward.py:has_failed"'
     limit = "# horizon = 200" if outline.ends or "horizon" in options else f'horizon = "{TODO}"'
     yield f"{limit}  # the most steps in an episode"
+    yield '# sample_time = "5 s"  # the time between decisions'
     if metrics := [name for name, each in outline.metrics.items() if each.usual]:
         yield f"# metrics = {_toml(metrics)}"
 
@@ -85,6 +86,7 @@ def _lines(
     yield from (f"{_key(n)} = {_toml(value)}" for n, value in options.items() if value is not None)
 
     yield "\n[observation]  # what the controller sees, in order. Bounds help it to learn."
+    yield '# To rename one, or an entry: level = { of = "name[0]", unit = "cm", setpoint = 12 }'
     yield from _table(outline.observation, is_action=False, marks=needs_reward)
     yield "\n[action]  # what the controller sets. To hold one still, write: name = value"
     yield from _table(outline.action, is_action=True, marks=needs_reward)
@@ -95,6 +97,7 @@ def _lines(
         yield f"# {_key(name)} = {_toml(default)}{_remark(each.note)}"
     if len(starts) > _MOST_STARTS:
         yield f"# and {len(starts) - _MOST_STARTS:,} more"
+    yield '\n[limits]  # as in: overflow = { of = "level", high = 16, chance = 0.01 }'
 
 
 def _table(variables: Mapping[str, Variable], is_action: bool, marks: bool) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """Reads a task file."""
 
-import functools
 import os
 import re
 import reprlib
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -196,6 +196,20 @@ def todos(value: Any, path: str = "") -> Iterator[str]:
         yield path
 
 
+@dataclass(frozen=True)
+class _Unloaded:
+    """A function of time, whose file is not run until it is called."""
+
+    name: str
+
+    @cached_property
+    def _function(self) -> Any:
+        return load_object(self.name)
+
+    def __call__(self, time: float) -> Any:
+        return self._function(time)
+
+
 class _Places:
     """Finds what a task file names, beside that file."""
 
@@ -246,8 +260,7 @@ class _Places:
         return self.files[-1]
 
     def _function(self, name: str) -> Callable[[float], Any]:
-        load = functools.cache(functools.partial(load_object, self._code(name) or name))
-        return lambda time: load()(time)
+        return _Unloaded(self._code(name) or name)
 
     def _code(self, name: str) -> str | None:
         """`file.py:name` or `module:name` as an absolute name, if that is a local file."""

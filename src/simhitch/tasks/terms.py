@@ -4,8 +4,11 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from simhitch.contract import Array, InputError, Limit, SampleTime, SimulatorError, unknown
 from simhitch.modelling.signals import Function, Signal, steps, table
@@ -59,16 +62,15 @@ def read_signal(
 def weighted_sum(weights: list[Any]) -> Callable[[Array], Array]:
     if not weights or not all(type(e) in (int, float) and math.isfinite(e) for e in weights):
         raise InputError(f"reward's weights must be numbers, not {reprlib.repr(weights)}")
+    return partial(_weighed, weights)
 
-    def weighed(reward: Array) -> Array:
-        parts = reward.reshape(len(reward), -1).T
-        if len(parts) != len(weights):
-            cause = f"has {len(parts)} parts, but the task file has {len(weights)} weights"
-            raise SimulatorError(cause, field="reward")
-        total: Array = sum(weight * part for weight, part in zip(weights, parts, strict=True))
-        return total
 
-    return weighed
+def _weighed(weights: list[float], reward: Array) -> Array:
+    parts = reward.reshape(len(reward), -1).T
+    if len(parts) != len(weights):
+        cause = f"has {len(parts)} parts, but the task file has {len(weights)} weights"
+        raise SimulatorError(cause, field="reward")
+    return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))
 
 
 def _check_keys(written: Mapping[str, Any], known: tuple[str, ...]) -> None:
