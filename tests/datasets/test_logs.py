@@ -222,6 +222,7 @@ def test_a_task_names_a_historians_tags_and_needs_no_reward(imported, tmp_path, 
     assert (steps["action.inflow"], steps["time"]) == ([0.5, 1], [0, 1])
     assert steps["reward"] == pytest.approx([-0.5 / 2, -1 / 2 - 0.05])
     assert str(simhitch.load_dataset(tmp_path / "data").spec.sample_time) == "1 min"
+    assert imported(TAGS.replace("FC102.OP", "Inflow"), reward + TAGGED) == steps
     with pytest.raises(InputError, match=r"no column 'FC102.OP'; is 'FC120.OP' a misspelling"):
         imported(TAGS.replace("102", "120"), reward + TAGGED)
 

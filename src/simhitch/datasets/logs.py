@@ -65,13 +65,17 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
     fields = {**role.columns, **role.action}
     read = {"reward", *rules.names_read, *(rules.metrics or ())} if rules else {"reward"}
     extras = sorted(read - {*fields, "time"})
-    column = {name: name for name in (*fields, *extras)} | _renamed_columns(rules)
-    wanted = [each for name, field in fields.items() for each in headings(column[name], field)]
+    of = {name: rules.column(name) if rules else name for name in (*fields, *extras)}
+    wanted = [each for name, field in fields.items() for each in headings(of[name], field)]
+    own = [each for name, field in fields.items() for each in headings(name, field)]
     labels = [
-        each for each in (*EPISODE_HEADINGS, *TIME_HEADINGS) if each not in {*wanted} - {"time"}
+        each
+        for each in (*EPISODE_HEADINGS, *TIME_HEADINGS)
+        if each not in {*wanted, *own} - {"time"}
     ]
     units = [getattr(field, "unit", "") for field in fields.values()]
-    table = _read(log, [*wanted, *map(column.__getitem__, extras)], labels, units)
+    table = _read(log, [*wanted, *(of[each] for each in extras)], [*labels, *own], units)
+    column = of | {name: _column(table, name, of[name], field) for name, field in fields.items()}
     line = read_timeline(table, labels, spec.simultaneous, spec.sample_time)
 
     # A step runs from one row to the next, so an episode's last row needs no action.
@@ -106,12 +110,10 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
     return columns, before
 
 
-def _renamed_columns(rules: Task | None) -> dict[str, str]:
-    """Where a task has no source, `of` names a column of the log."""
-    if rules is None or rules.source is not None:
-        return {}
-    lines = {**rules.state, **rules.observation, **rules.action}
-    return {name: line.of for name, line in lines.items() if line.of}
+def _column(table: Table, name: str, of: str, field: Column) -> str:
+    """`of` may be a source's name for the field, which the log need not use."""
+    has_of, has_name = (headings(each, field)[0] in table for each in (of, name))
+    return name if has_name and not has_of else of
 
 
 def _note_rows(table: Table, which: Array, note: str) -> None:
