@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from simhitch.modelling.events import EventModel
     from simhitch.policy import load_policy
     from simhitch.training import train
+    from simhitch.tuning import tune
 
 __all__ = [
     "Choice",
@@ -84,6 +85,7 @@ __all__ = [
     "to_sb3",
     "to_vector",
     "train",
+    "tune",
     "uncertain",
 ]
 
@@ -106,6 +108,7 @@ _HOMES = {
     "to_sb3": "faces.functions",
     "to_vector": "faces.functions",
     "train": "training",
+    "tune": "tuning",
 }
 
 

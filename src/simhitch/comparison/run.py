@@ -20,12 +20,13 @@ from simhitch.comparison.sweeping import EPISODES_A_POINT, checked_axes, run_swe
 from simhitch.comparison.trials import copies_share_luck, run_trials
 from simhitch.contract import InputError, Picture, Spec, Values
 from simhitch.contract.errors import say_mended
-from simhitch.controllers.resolve import make_controller
+from simhitch.controllers.resolve import make_controller, untuned_call
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.files.atomic import PathLike, check_unused, replacing, sole_writer
 from simhitch.files.strict_json import name_of
 from simhitch.randomness.seeds import episode_seeds
+from simhitch.rivals import with_numbers
 from simhitch.sources.source import Source, split_keywords
 from simhitch.stepping.episodes import slices
 from simhitch.stepping.rollout import Plan
@@ -60,7 +61,8 @@ def compare(
     """Runs each controller on the same seeds and starts.
 
     `controllers` is a list, or a mapping from name to controller; they may also be given one by
-    one. `starts` is "random", "grid", "grid:POINTS", a CSV or .npy file, or arrays. `sweep` is
+    one. "pid" and "constant" are tuned first, unless they come with their numbers.
+    `starts` is "random", "grid", "grid:POINTS", a CSV or .npy file, or arrays. `sweep` is
     {name: (low, high[, points])} for one or two start fields or options. With `out`, that folder
     gets `comparison.json` and `report.html`, which also draws each `episode`. `options`, and any
     other keyword, are the source's options.
@@ -77,13 +79,16 @@ def compare(
             spec = simulator.spec
             plan = make_plan(spec, seed, episodes, starts, DEFAULT_EPISODES)
             chosen = [checked_episode(each, len(plan.episodes)) for each in wanted]
-            for each in named.values():
+            untuned = {n: call for n in named if (call := untuned_call(named[n], simulator))}
+            for each in (named[name] for name in named if name not in untuned):
                 make_controller(each, simulator)  # a wrong one is refused before any has run
+            named |= {n: with_numbers(c, source, runtime, plan.seed) for n, c in untuned.items()}
             trials = _trials(named, plan, runtime)
             if ray:
                 simulator.close()
             played = run_trials("Comparing", source, runtime, trials, None if ray else simulator)
         notes = _pairing_notes(spec, trials, played)
+        notes += [f"{name} was tuned on other episodes, as {named[name]}" for name in untuned]
         if not played[0].simulator_repeats and copies_share_luck(source, runtime, spec, trials[0]):
             notes.append(_ONE_COPY)
             runtime = dataclasses.replace(runtime, worlds=1, ray=None)

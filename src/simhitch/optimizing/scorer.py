@@ -49,7 +49,7 @@ class Scorer:
         self.simulator, self.spec, self.seed = simulator, simulator.spec, run_seed(seed)
         self.steps = self.episodes = 0
         self.episode_length = float(self.spec.horizon or 1) * (self.spec.agent_count or 1)
-        self.on_progress: Callable[[], None] = lambda: None
+        self.on_progress: Callable[[Scores], None] = lambda scores: None
         self._population = Population(simulator, self.count)
         self._next_episode = FIRST_EPISODE
         self._began = time.monotonic()
@@ -65,7 +65,7 @@ class Scorer:
             length = max((self.steps - before) / finished, 1)
             self.episode_length = kept * self.episode_length + (1 - kept) * length
         self.episodes += count
-        self.on_progress()
+        self.on_progress(scores)
         return scores
 
     def fresh(self, count: int) -> list[int]:
@@ -154,6 +154,7 @@ def open_scorer(
     source: Source, runtime: Runtime, seed: int, controller: Any = None
 ) -> Iterator[Scorer]:
     """`controller` names the files that a cluster needs beside the source's."""
+    runtime = dataclasses.replace(runtime, paired=True)
     with ExitStack() as stack:
         here = dataclasses.replace(runtime, ray=None, worlds=1) if runtime.ray else runtime
         simulator = stack.enter_context(open_simulator(source, here, _MOST_WORLDS))

@@ -1,14 +1,12 @@
 """Tunes `pid` and `constant` with nothing asked of the user."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from simhitch.contract import SimhitchError, Simulator
+from simhitch.contract import SimhitchError
 from simhitch.contract.errors import say_mended
 from simhitch.controllers.call import ControllerCall
-from simhitch.controllers.resolve import untuned_call
 from simhitch.execution.runtime import Runtime
 from simhitch.optimizing.scorer import Budget, open_scorer
 from simhitch.policy import Policy
@@ -41,26 +39,15 @@ def default_rivals(
 
 
 def with_numbers(
-    controllers: Mapping[str, Any],
-    simulator: Simulator,
-    source: Source,
-    runtime: Runtime,
-    seed: int,
-) -> dict[str, ControllerCall]:
-    """Each `pid` or `constant` that is named without its numbers, tuned.
-
-    `simulator` is the source, open, and only tells what its own baselines are called.
-    """
-    calls = {name: untuned_call(each, simulator) for name, each in controllers.items()}
-    found = {}
-    for name, call in calls.items():
-        if call:
-            with open_scorer(source, runtime, seed) as scorer:
-                with scorer.spending(Budget(episodes=PID_EPISODES)):
-                    is_pid = call.name == "pid"
-                    best = tune_pid(scorer, call.arguments) if is_pid else tune_constant(scorer)
-                found[name] = ControllerCall(call.name, best.arguments)
-    return found
+    call: ControllerCall, source: Source, runtime: Runtime, seed: int
+) -> ControllerCall:
+    """An `untuned_call` of `pid` or `constant`, tuned."""
+    with (
+        open_scorer(source, runtime, seed) as scorer,
+        scorer.spending(Budget(episodes=PID_EPISODES)),
+    ):
+        best = tune_pid(scorer, call.arguments) if call.name == "pid" else tune_constant(scorer)
+    return ControllerCall(call.name, best.arguments)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ def compare(
     controllers: Annotated[
         list[str],
         typer.Argument(
-            help="Policy files, baselines (random always exists), or file.py:name.",
+            help="Policy files, baselines, file.py:name, random; or pid or constant, to be tuned.",
             show_default=False,
         ),
     ],
