@@ -74,7 +74,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Selection:
     """What a task asks of an outside model. An empty table asks for all that is usual."""
 
     observation: Mapping[str, Entry] = dataclasses.field(default_factory=dict)
@@ -153,16 +153,16 @@ class Outline:
     trouble: str = ""
     """Why some of it could not be found out."""
 
-    def spec(self, wanted: Wanted, **rest: Any) -> Spec:
+    def spec(self, selection: Selection, **rest: Any) -> Spec:
         """The fields that a task lists, and those that its functions may read besides."""
-        observation = _fields("observation", self.observation, wanted.observation)
+        observation = _fields("observation", self.observation, selection.observation)
         for name, each in self.observation.items():
-            is_read = name in wanted.read or (each.usual and wanted.observation)
+            is_read = name in selection.read or (each.usual and selection.observation)
             if each.field is not None and (is_read or (each.usual and not each.axes)):
                 shape = (0,) if each.axes else each.field.shape  # 0 stands for any length
                 observation.setdefault(name, dataclasses.replace(each.field, shape=shape))
 
-        actions = wanted.action or {
+        actions = selection.action or {
             name: Entry() for name, each in self.action.items() if each.field and each.usual
         }
         start = {
@@ -170,13 +170,13 @@ class Outline:
             for name, each in self.start.items()
             if each.field and each.usual and not each.axes
         }
-        for name, entry in wanted.start.items():
+        for name, entry in selection.start.items():
             if name not in self.start or self.start[name].field or entry.choices:
                 start |= _fields("start", self.start, {name: entry})
 
         usual = [name for name, each in self.metrics.items() if each.usual]
-        metrics = [*(usual if wanted.metrics is None else wanted.metrics)]
-        metrics += [n for n in wanted.read if n in self.metrics and n not in observation]
+        metrics = [*(usual if selection.metrics is None else selection.metrics)]
+        metrics += [n for n in selection.read if n in self.metrics and n not in observation]
         return Spec.single(
             self.name,
             observation,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from simhitch.contract import InputError, Reference, SampleTime
-from simhitch.sources.outside import Entry, Outline, Variable, Wanted
+from simhitch.sources.outside import Entry, Outline, Selection, Variable
 from simhitch.sources.registry import feature
 from simhitch.tasks.entries import Line
 from simhitch.tasks.file import Task
@@ -43,7 +43,7 @@ def divided(task: Task, source: str, options: Mapping[str, Any]) -> Division:
     left = dataclasses.replace(
         task, action=_unheld(task.action, outline.action), start=_unheld(task.start, outline.start)
     )
-    return Division(left, {**options, **step, "wanted": _wanted(task, outline)}, clock)
+    return Division(left, {**options, **step, "selection": _selection(task, outline)}, clock)
 
 
 def _step(
@@ -79,13 +79,13 @@ def _with_usual_fields(task: Task, outline: Outline) -> Task:
     )
 
 
-def _wanted(task: Task, outline: Outline) -> Wanted:
+def _selection(task: Task, outline: Outline) -> Selection:
     signals = task.signals
     read = {n: e for n, e in {**task.observation, **task.state}.items() if n not in signals}
     driving = {name: e for name, e in signals.items() if e.of or name in outline.action}
     driven = _entries(driving, outline.action)
     limited = [Reference.parse(e.of, outline.observation).name for e in task.limits.values()]
-    return Wanted(
+    return Selection(
         _entries(read, outline.observation),
         _entries({**task.action, **driving}, outline.action),
         {name: Entry() for name in driven if name in outline.start}

@@ -14,7 +14,7 @@ from simhitch.sources.anylogic.description import describe_model
 from simhitch.sources.anylogic.server import Server
 from simhitch.sources.anylogic.session import Session, Settings
 from simhitch.sources.anylogic.world import AnyLogicWorld
-from simhitch.sources.outside import MOST_PROCESSES, Outline, Wanted
+from simhitch.sources.outside import MOST_PROCESSES, Outline, Selection
 from simhitch.stepping.worlds import Worlds
 
 _BATCH = 4
@@ -22,19 +22,19 @@ _LEAST_STARTUP = 60.0
 
 
 def open_anylogic(
-    name: str, *, worlds: int, wanted: Wanted | None = None, **options: Any
+    name: str, *, worlds: int, selection: Selection | None = None, **options: Any
 ) -> Simulator:
     """`name` is an export or a server's URL. The options are those of `Settings`."""
     check_options(Settings, options)
     settings = Settings(**options)
     check_count("worlds", worlds, most=MOST_PROCESSES)
     with _sessions(name, worlds, settings) as (sessions, opened):
-        outline = describe_model(_title(name), sessions[0], wanted or Wanted())
+        outline = describe_model(_title(name), sessions[0], selection or Selection())
         is_lone = _is_url(name) and isinstance(sessions[0], Alpyne1)
         spec = outline.spec(
-            wanted or Wanted(), horizon=settings.horizon, batch=1 if is_lone else _BATCH
+            selection or Selection(), horizon=settings.horizon, batch=1 if is_lone else _BATCH
         )
-        simulator = Worlds([AnyLogicWorld(each, outline, spec, wanted) for each in sessions])
+        simulator = Worlds([AnyLogicWorld(each, outline, spec, selection) for each in sessions])
         opened.pop_all()
     return simulator
 

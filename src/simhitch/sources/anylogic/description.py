@@ -10,12 +10,12 @@ import numpy as np
 from simhitch.contract import Choice, Column, Integer, Real, SimulatorError
 from simhitch.modelling.values import at
 from simhitch.sources.anylogic.session import Session, Slot
-from simhitch.sources.outside import Outline, Variable, Wanted
+from simhitch.sources.outside import Outline, Selection, Variable
 from simhitch.stepping.worlds import Record
 
 
-def describe_model(name: str, session: Session, wanted: Wanted | None) -> Outline:
-    """With nothing `wanted`, it finds out all that it can, and notes a trial that fails."""
+def describe_model(name: str, session: Session, selection: Selection | None) -> Outline:
+    """With no `selection`, it finds out all that it can, and notes a trial that fails."""
     outline = Outline(
         name,
         _variables(session.observation),
@@ -25,17 +25,17 @@ def describe_model(name: str, session: Session, wanted: Wanted | None) -> Outlin
         options={"stop_time": session.stop_time},
         ends=math.isfinite(session.stop_time),
     )
-    entries = wanted.observation if wanted else {}
+    entries = selection.observation if selection else {}
     unmeasured = [
         name
         for name, each in outline.observation.items()
         if each.field and each.axes
         if not entries or (name in entries and entries[name].shape is None)
     ]
-    if wanted and not unmeasured:
+    if selection and not unmeasured:
         return outline
     try:
-        seen = session.reset(0, _trial_configuration(outline, wanted or Wanted())).observation
+        seen = session.reset(0, _trial_configuration(outline, selection or Selection())).observation
     except SimulatorError as error:
         if entries:
             raise
@@ -80,10 +80,10 @@ def _metrics(outputs: Mapping[str, Slot]) -> dict[str, Variable]:
     return metrics
 
 
-def _trial_configuration(outline: Outline, wanted: Wanted) -> Record:
+def _trial_configuration(outline: Outline, selection: Selection) -> Record:
     """The task's fixed starts, and the low end of each that it draws."""
-    configuration = outline.fixed("start", wanted.start)
-    for name, entry in wanted.start.items():
+    configuration = outline.fixed("start", selection.start)
+    for name, entry in selection.start.items():
         with at(f"[start] {name}"):
             if entry.value is None and entry.low is not None:
                 field = entry.refine(outline.start[name].completed(entry))

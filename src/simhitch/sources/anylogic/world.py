@@ -8,7 +8,7 @@ import numpy as np
 from simhitch.contract import AGENT, DECIDING, TRUNCATED, Column, Spec
 from simhitch.sources.anylogic.description import statistics
 from simhitch.sources.anylogic.session import Outcome, Session
-from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
+from simhitch.sources.outside import NO_REWARD, Outline, Selection, numbered
 from simhitch.stepping.worlds import Record, SingleAgentWorld, TimeStep
 
 
@@ -16,25 +16,25 @@ class AnyLogicWorld(SingleAgentWorld):
     waits = True
 
     def __init__(
-        self, session: Session, outline: Outline, spec: Spec, wanted: Wanted | None
+        self, session: Session, outline: Outline, spec: Spec, selection: Selection | None
     ) -> None:
         self.spec = spec
         self._session = session
         self._outline = outline
         self._role = spec.roles[AGENT]
-        self._has_task = wanted is not None
-        wanted = wanted or Wanted()
-        self._configuration = outline.fixed("start", wanted.start)
+        self._has_task = selection is not None
+        selection = selection or Selection()
+        self._configuration = outline.fixed("start", selection.start)
         # The server refuses an action that leaves an array out.
         self._held: dict[str, Any] = {
             name: [] if slot.axes and slot.default is None else slot.default
             for name, slot in session.action.items()
-        } | outline.fixed("action", wanted.action)
+        } | outline.fixed("action", selection.action)
         self._outputs = list(dict.fromkeys(name.partition(".")[0] for name in spec.metrics))
-        self._last_step = wanted.horizon
+        self._last_step = selection.horizon
         # Outputs cost a request, so unless the task has a use for them they are read at the end.
-        is_named = wanted.metrics or any(name in spec.metrics for name in wanted.read)
-        self._reads_always = bool(is_named or wanted.terminates)
+        is_named = selection.metrics or any(name in spec.metrics for name in selection.read)
+        self._reads_always = bool(is_named or selection.terminates)
 
     def reset(self, seed: int, start: Record) -> TimeStep:
         given = self._outline.written("start", self.spec.start, start)

@@ -14,18 +14,20 @@ from simhitch.sources.fmu.description import (
 )
 from simhitch.sources.fmu.settings import Settings
 from simhitch.sources.fmu.world import FmuWorld
-from simhitch.sources.outside import MOST_PROCESSES, Outline, Wanted
+from simhitch.sources.outside import MOST_PROCESSES, Outline, Selection
 from simhitch.stepping.worlds import Worlds
 
 _BATCH = 4
 
 
-def open_fmu(path: Path, *, worlds: int, wanted: Wanted | None = None, **options: Any) -> Simulator:
+def open_fmu(
+    path: Path, *, worlds: int, selection: Selection | None = None, **options: Any
+) -> Simulator:
     """The options are those of `Settings`."""
     check_options(Settings, options)
     check_count("worlds", worlds, most=MOST_PROCESSES)
     description = read_description(path)
-    task = wanted or Wanted()
+    task = selection or Selection()
     lengths = array_lengths(description)
     chosen = {name: entry for name, entry in task.start.items() if name in lengths}
     lengths |= describe_fmu(description, path.stem).fixed("start", chosen)
@@ -36,7 +38,7 @@ def open_fmu(path: Path, *, worlds: int, wanted: Wanted | None = None, **options
     settings = Settings(**options).completed(description, outline, task.horizon, whole_days)
     sample_time = SampleTime(settings.step_size or 0)
     spec = outline.spec(task, horizon=settings.horizon, batch=_BATCH, sample_time=sample_time)
-    return Worlds.of(lambda: FmuWorld(path, settings, lengths, outline, spec, wanted), worlds)
+    return Worlds.of(lambda: FmuWorld(path, settings, lengths, outline, spec, selection), worlds)
 
 
 def outline_fmu(path: Path, **options: Any) -> Outline:
@@ -46,7 +48,7 @@ def outline_fmu(path: Path, **options: Any) -> Outline:
     return describe_fmu(read_description(path), path.stem)
 
 
-def _refuse_aliases(description: Any, task: Wanted) -> None:
+def _refuse_aliases(description: Any, task: Selection) -> None:
     """One of the two values would be lost."""
     for table, entries in (("action", task.action), ("start", task.start)):
         names: dict[tuple[str, int], str] = {}

@@ -20,7 +20,7 @@ from simhitch.contract import (
 from simhitch.modelling.values import at, constant
 from simhitch.sources.fmu.process import FmuProcess
 from simhitch.sources.fmu.settings import Settings
-from simhitch.sources.outside import NO_REWARD, Outline, Wanted, numbered
+from simhitch.sources.outside import NO_REWARD, Outline, Selection, numbered
 from simhitch.stepping.worlds import Record, SingleAgentWorld, TimeStep
 
 
@@ -34,7 +34,7 @@ class FmuWorld(SingleAgentWorld):
         lengths: Mapping[str, int],
         outline: Outline,
         spec: Spec,
-        wanted: Wanted | None,
+        selection: Selection | None,
     ) -> None:
         self.spec = spec
         self._path = path.resolve()
@@ -42,10 +42,12 @@ class FmuWorld(SingleAgentWorld):
         self._lengths = lengths
         self._outline = outline
         self._role = spec.roles[AGENT]
-        self._has_task = wanted is not None
-        wanted = wanted or Wanted()
-        self._fixed = outline.fixed("action", wanted.action) | outline.fixed("start", wanted.start)
-        self._held = _flat(outline.fixed("action", wanted.action))
+        self._has_task = selection is not None
+        selection = selection or Selection()
+        self._fixed = outline.fixed("action", selection.action) | outline.fixed(
+            "start", selection.start
+        )
+        self._held = _flat(outline.fixed("action", selection.action))
         self._steps: int | None = None
         self._process = self._start()
 
