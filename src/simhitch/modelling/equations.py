@@ -7,15 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from simhitch.contract import Array, Real, SimulatorError, Values, unknown
-from simhitch.encoding.codec import declared_scaling, spans
+from simhitch.encoding.codec import spans
 from simhitch.modelling.integration import MOST_ATTEMPTS, Bounds, Integrator, Slope
 from simhitch.modelling.layout import Layout
 from simhitch.modelling.model import Model
 
 Rates: TypeAlias = Callable[[Array], Callable[[Values], Values]]
 """From the places of some worlds, their rates as a function of their states. Worlds come first."""
-
-_FLOOR = 1e-3  # of a state's scale: below this, its error is no longer relative
 
 
 class Equations:
@@ -93,8 +91,7 @@ class Equations:
             return np.concatenate(parts, dtype=float)[:, None]
 
         self._fields, self._spans = fields, spans(fields)
-        scale = column({name: each.scale for name, each in declared_scaling(fields).items()})
-        self._floor = _FLOOR * np.minimum(scale, 1)
+        self._floor = column({name: _floor(each) for name, each in fields.items()})
         low = column({name: each.low for name, each in fields.items()})
         high = column({name: each.high for name, each in fields.items()})
         self._bounds = Bounds(low, high)
@@ -124,3 +121,15 @@ class Equations:
         )
         cause = f"derivatives() cannot be integrated past {states}, where the rates are {rates}"
         return SimulatorError(f"{cause}: {advice}", world=world)
+
+
+def _floor(field: Real) -> Array:
+    """The size below which a state's error is no longer relative.
+
+    Bounds may be far wider than the state ever is, so they do not raise it above 1.
+    """
+    if field.scale is not None:
+        return 0.1 * np.asarray(field.scale)
+    low, high = field.bounds
+    width = high / 2 - low / 2
+    return np.where((width > 0) & np.isfinite(width), np.minimum(0.1 * width, 1), 1e-3)

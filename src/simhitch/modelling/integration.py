@@ -1,14 +1,15 @@
 """Integrates ordinary differential equations in many worlds at once, to a tolerance.
 
 Each world has its own step size and method, so its result does not depend on the others. It begins
-with Dormand and Prince's explicit pair of orders 5 and 4, and changes for the rest of the episode
-to Hairer and Wanner's Rosenbrock method RODAS, of orders 4 and 3, if it proves stiff.
+with Dormand and Prince's explicit pair of orders 5 and 4, and changes to Hairer and Wanner's
+Rosenbrock method RODAS, of orders 4 and 3, for as long as it is stiff.
 
 Arrays have a row for each state and a column for each world.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ System: TypeAlias = Callable[[Array], Slope]
 MOST_ATTEMPTS = 5_000
 _SHORTEST = 1e-15  # of the whole interval
 _STIFF = 2.0  # step size times the fastest rate; the explicit method is stable up to 3.3
+_MANY = 20  # explicit steps in an interval; fewer cost less than the other method does
 
 _EXPLICIT_STAGES = (
     (1 / 5,),
@@ -68,7 +70,8 @@ class _Trial(NamedTuple):
     states: Array
     slope: Array
     error: Array
-    is_stiff: Callable[[], Array | bool]
+    rate: Callable[[], Array]
+    """An estimate of the fastest rate in the equations."""
 
 
 @dataclass
@@ -115,6 +118,7 @@ class Integrator:
             slope = system(columns)
             return (lambda states: slope(bounds(states))) if bounds else slope
 
+        attempt = partial(self._attempt, duration, floor, bounds)
         states = bounds(states) if bounds else states.copy()
         active, left = np.arange(len(worlds)), np.full(len(worlds), duration)
         with np.errstate(all="ignore"):
@@ -124,9 +128,9 @@ class Integrator:
                 stiff = now.is_stiff[active]
                 for columns in (active[~stiff], active[stiff]):
                     if len(columns) == len(worlds):
-                        now = self._attempt(whole, now, floor, bounds)
+                        now = attempt(whole, now)
                     elif len(columns):
-                        part = self._attempt(bounded(columns), now.take(columns), floor, bounds)
+                        part = attempt(bounded(columns), now.take(columns))
                         now.put(columns, part)
                 active = np.flatnonzero((now.left > 0) & (now.step > _SHORTEST * duration))
                 if not len(active):
@@ -138,7 +142,9 @@ class Integrator:
         )
         return now.states, np.flatnonzero(failed)
 
-    def _attempt(self, f: Slope, now: _Progress, floor: Array, bounds: Bounds | None) -> _Progress:
+    def _attempt(
+        self, duration: float, floor: Array, bounds: Bounds | None, f: Slope, now: _Progress
+    ) -> _Progress:
         """One step of worlds that use the same method. Each keeps it if it is accurate enough."""
         method, order = (_rosenbrock, 4) if now.is_stiff[0] else (_dormand_prince, 5)
         steps = np.maximum(np.ceil(now.left / now.step), 1)
@@ -150,8 +156,10 @@ class Integrator:
         # fmax shrinks the step where the ratio is NaN.
         step = size * np.minimum(np.fmax(0.9 * ratio ** (-1 / order), 0.1), 5)
         kept, is_stiff = ratio <= 1, now.is_stiff
-        if (is_slow := kept & (steps > 4)).any():
-            is_stiff = is_stiff | (is_slow & trial.is_stiff())
+        if is_stiff[0]:
+            is_stiff = ~(duration * trial.rate() < _STIFF * _MANY / 2)
+        elif (is_slow := kept & (steps > _MANY)).any():
+            is_stiff = is_slow & (size * trial.rate() > _STIFF)
         states, slope = bounds(trial.states) if bounds else trial.states, trial.slope
         if not kept.all():
             states, slope = np.where(kept, states, now.states), np.where(kept, slope, now.slope)
@@ -166,18 +174,19 @@ def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: A
         point += states
         slopes.append(f(point))
 
-    def is_stiff() -> Array:
+    def rate() -> Array:
         """The last two stages are at the same time, so their difference shows the fastest rate."""
         change = (np.abs(slopes[-1] - slopes[-2]) / scale).max(axis=0)
         distance = (np.abs(point - earlier) / scale).max(axis=0)
-        return np.asarray(size * change > _STIFF * distance)
+        return np.asarray(change / distance)
 
-    return _Trial(point, slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), is_stiff)
+    return _Trial(point, slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), rate)
 
 
 def _rosenbrock(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:
     diagonal = np.eye(len(states)) / (_GAMMA * size)[:, None, None]
-    matrix = diagonal - _jacobian(f, states, slope, scale)
+    jacobian = _jacobian(f, states, slope, scale)
+    matrix = diagonal - jacobian
     is_singular = ~np.isfinite(np.linalg.slogdet(matrix).logabsdet)
     matrix[is_singular] = diagonal[is_singular]
     inverse = np.linalg.inv(matrix).transpose(2, 1, 0).copy()
@@ -189,7 +198,12 @@ def _rosenbrock(f: Slope, states: Array, slope: Array, size: Array, scale: Array
         increments.append(_combined(f(point) + _combined(couplings, increments) / size, inverse))
     after = point + increments[-1]
     slope = f(after)
-    return _Trial(after, slope, increments[-1] + 0 * slope, lambda: True)
+    return _Trial(after, slope, increments[-1] + 0 * slope, partial(_norm, jacobian, scale))
+
+
+def _norm(jacobian: Array, scale: Array) -> Array:
+    """No eigenvalue is larger than this."""
+    return np.asarray((_combined(scale, np.abs(jacobian).transpose(2, 1, 0)) / scale).max(axis=0))
 
 
 def _jacobian(f: Slope, states: Array, slope: Array, scale: Array) -> Array:

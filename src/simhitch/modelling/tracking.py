@@ -11,9 +11,7 @@ from simhitch.contract import (
     Role,
     Values,
     setpoint_of,
-    take,
 )
-from simhitch.modelling.formula import Step
 from simhitch.modelling.per_world import PerWorld
 
 MOVE_WEIGHT = 0.05
@@ -56,15 +54,6 @@ class TrackingReward:
             for name, scale in self._scales.items()
         )
         return np.asarray(-error * (1 + steps_cut) - MOVE_WEIGHT * self._moves[worlds])
-
-
-def logged_rewards(role: Role, step: Step, continues: Array) -> Array:
-    """The tracking rewards of a log's steps. `continues` marks those that follow the one before."""
-    rows = np.arange(len(continues))
-    reward = TrackingReward(role, len(rows))
-    reward.note_setpoints(rows, step.previous)
-    reward.note_moves(rows, take(step.action, rows - continues), step.action)
-    return reward(rows, step.observation, 0 * rows)
 
 
 def _total(values: Array) -> Array:
