@@ -9,7 +9,7 @@ import simhitch
 from simhitch import control, limit, observed, sample_time, state, steps, uncertain
 
 
-class QuadTank(simhitch.Model, batched=True, tolerance=1e-4):
+class QuadTank(simhitch.Model, batched=True, tolerance=1e-3):
     dt = sample_time(5, "s")
     horizon = 120
 

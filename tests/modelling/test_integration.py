@@ -174,3 +174,18 @@ def test_the_example_is_the_gymnasium_plant():
         plant.step(pump)
         # The plant's own error is that of Euler's method.
         np.testing.assert_allclose(step(example, pump=pump).hints["h"], plant.h, atol=0.03)
+
+
+def test_a_tank_near_empty_takes_few_evaluations():
+    calls = []
+
+    class Counted(Drain, tolerance=1e-4):
+        def derivatives(self):
+            calls.append(self.h)
+            return super().derivatives()
+
+    tank = simhitch.make(Counted)
+    reset(tank)
+    levels = [step(tank, inflow=inflow).level for inflow in [0, 0, 0, 0.01, 0.5] * 4]
+    assert levels[3] == pytest.approx(0.01**2, abs=1e-4)
+    assert len(calls) < 100 * len(levels)
