@@ -165,7 +165,8 @@ def setpoint_of(field: Real | Integer, observation: Values) -> Array:
         value = value.reshape(value.shape + (1,) * (len(field.shape) + 1 - value.ndim))
     else:
         value = np.asarray(field.setpoint, float)
-    return np.broadcast_to(value, (len(next(iter(observation.values()))), *field.shape))
+    shape = len(next(iter(observation.values()))), *field.shape
+    return value if value.shape == shape else np.broadcast_to(value, shape)
 
 
 def limit_rate(field: Real, wanted: Array, last: Array, dt: float) -> Array:

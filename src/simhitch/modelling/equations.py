@@ -53,19 +53,19 @@ class Equations:
             of_states = rates(rows)
             return lambda table: self._table(of_states(self._named(table)))
 
-        def integrated(rows: Array, bounds: Bounds | None) -> tuple[Array, Array]:
+        def integrated(rows: Array, before: Array, bounds: Bounds | None) -> tuple[Array, Array]:
             table, failed = self._integrator.advance(
                 lambda places: slope(rows[places]),
-                *(worlds[rows], before.take(rows, 1), self._dt, self._floor, bounds),
+                *(worlds[rows], before, self._dt, self._floor, bounds),
             )
             return table, rows[failed]
 
         self.trouble.clear()
         before = self._table(states)
-        after, failed = integrated(np.arange(len(worlds)), self._clipped)
+        after, failed = integrated(np.arange(len(worlds)), before, self._clipped)
         if len(failed):
             # The equations may have no value beyond a bound, as for the root of an empty tank.
-            after[:, failed], stuck = integrated(failed, self._bounds)
+            after[:, failed], stuck = integrated(failed, before[:, failed], self._bounds)
             if len(stuck):
                 raise self._failure(slope(stuck[:1]), after[:, stuck[:1]], int(worlds[stuck[0]]))
         return self._named(after)

@@ -1,8 +1,8 @@
 """Integrates ordinary differential equations in many worlds at once, to a tolerance.
 
 Each world has its own step size and method, so its result does not depend on the others. It begins
-with Dormand and Prince's explicit pair of orders 5 and 4, and changes to Hairer and Wanner's
-Rosenbrock method RODAS, of orders 4 and 3, for as long as it is stiff.
+with an explicit Runge-Kutta pair, and changes to Hairer and Wanner's Rosenbrock method RODAS, of
+orders 4 and 3, for as long as it is stiff.
 
 Arrays have a row for each state and a column for each world.
 """
@@ -22,18 +22,36 @@ System: TypeAlias = Callable[[Array], Slope]
 
 MOST_ATTEMPTS = 5_000
 _SHORTEST = 1e-15  # of the whole interval
-_STIFF = 2.0  # step size times the fastest rate; the explicit method is stable up to 3.3
+_STIFF = 2.0  # step size times the fastest rate; the explicit pairs are stable up to about 3
 _MANY = 20  # explicit steps in an interval; fewer cost less than the other method does
+_LOOSE = 1e-3  # from this tolerance on, the lower order costs less
 
-_EXPLICIT_STAGES = (
-    (1 / 5,),
-    (3 / 40, 9 / 40),
-    (44 / 45, -56 / 15, 32 / 9),
-    (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
-    (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
-    (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+
+class _Pair(NamedTuple):
+    """Its last stage is at the result, and the one before it at the same time."""
+
+    order: int
+    stages: Sequence[Sequence[float]]
+    error: Sequence[float]
+
+
+_DORMAND_PRINCE = _Pair(
+    5,
+    (
+        (1 / 5,),
+        (3 / 40, 9 / 40),
+        (44 / 45, -56 / 15, 32 / 9),
+        (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+        (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+        (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+    ),
+    (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40),
 )
-_EXPLICIT_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+_THREE_EIGHTHS = _Pair(
+    4,
+    ((1 / 3,), (-1 / 3, 1), (1, -1, 1), (1 / 8, 3 / 8, 3 / 8, 1 / 8)),
+    (1 / 24, -1 / 8, 1 / 8, 1 / 8, -1 / 6),
+)
 
 _GAMMA = 0.25
 _FIFTH_STAGE = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950)
@@ -97,6 +115,8 @@ class Integrator:
 
     def __init__(self, worlds: int, tolerance: float) -> None:
         self._tolerance = tolerance
+        pair = _THREE_EIGHTHS if tolerance >= _LOOSE else _DORMAND_PRINCE
+        self._explicit = partial(_runge_kutta, pair), pair.order
         self._step = np.full(worlds, np.inf)
         self._is_stiff = np.zeros(worlds, bool)
 
@@ -114,23 +134,22 @@ class Integrator:
     ) -> tuple[Array, Array]:
         """The states after `duration`; and the columns that failed, which stay where they stuck."""
 
-        def bounded(columns: Array) -> Slope:
-            slope = system(columns)
+        def bounded(slope: Slope) -> Slope:
             return (lambda states: slope(bounds(states))) if bounds else slope
 
         attempt = partial(self._attempt, duration, floor, bounds)
         states = bounds(states) if bounds else states.copy()
         active, left = np.arange(len(worlds)), np.full(len(worlds), duration)
         with np.errstate(all="ignore"):
-            whole = bounded(active)
+            whole = system(active)
             now = _Progress(states, whole(states), left, self._step[worlds], self._is_stiff[worlds])
             for _ in range(MOST_ATTEMPTS):
                 stiff = now.is_stiff[active]
                 for columns in (active[~stiff], active[stiff]):
                     if len(columns) == len(worlds):
-                        now = attempt(whole, now)
+                        now = attempt(bounded(whole), now)
                     elif len(columns):
-                        part = attempt(bounded(columns), now.take(columns))
+                        part = attempt(bounded(system(columns)), now.take(columns))
                         now.put(columns, part)
                 active = np.flatnonzero((now.left > 0) & (now.step > _SHORTEST * duration))
                 if not len(active):
@@ -146,7 +165,7 @@ class Integrator:
         self, duration: float, floor: Array, bounds: Bounds | None, f: Slope, now: _Progress
     ) -> _Progress:
         """One step of worlds that use the same method. Each keeps it if it is accurate enough."""
-        method, order = (_rosenbrock, 4) if now.is_stiff[0] else (_dormand_prince, 5)
+        method, order = (_rosenbrock, 4) if now.is_stiff[0] else self._explicit
         steps = np.maximum(np.ceil(now.left / now.step), 1)
         size, scale = now.left / steps, np.abs(now.states) + floor
         trial = method(f, now.states, now.slope, size, scale)
@@ -166,9 +185,11 @@ class Integrator:
         return _Progress(states, slope, now.left - kept * size, step, is_stiff)
 
 
-def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:
+def _runge_kutta(
+    pair: _Pair, f: Slope, states: Array, slope: Array, size: Array, scale: Array
+) -> _Trial:
     slopes, point = [slope], states
-    for weights in _EXPLICIT_STAGES:
+    for weights in pair.stages:
         earlier, point = point, _combined(weights, slopes)
         point *= size
         point += states
@@ -180,7 +201,7 @@ def _dormand_prince(f: Slope, states: Array, slope: Array, size: Array, scale: A
         distance = (np.abs(point - earlier) / scale).max(axis=0)
         return np.asarray(change / distance)
 
-    return _Trial(point, slopes[-1], size * _combined(_EXPLICIT_ERROR, slopes), rate)
+    return _Trial(point, slopes[-1], size * _combined(pair.error, slopes), rate)
 
 
 def _rosenbrock(f: Slope, states: Array, slope: Array, size: Array, scale: Array) -> _Trial:

@@ -43,7 +43,7 @@ class TrackingReward:
         self._moves[worlds] = sum(
             _total(((applied[name] - last[name]) / self._move_scales[name]) ** 2)
             if name in self._move_scales
-            else _total(applied[name] != last[name])
+            else _total(1.0 * (applied[name] != last[name]))
             for name in self._role.action
         )
 
@@ -58,7 +58,8 @@ class TrackingReward:
 
 def _total(values: Array) -> Array:
     """Added in one order however many rows there are, so that no world's sum depends on that."""
-    return np.asarray(sum(values.reshape(len(values), -1).T))
+    first, *others = values.reshape(len(values), -1).T
+    return np.asarray(sum(others, first))
 
 
 def _error_scale(name: str, role: Role) -> Array:
