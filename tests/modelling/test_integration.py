@@ -47,7 +47,7 @@ def model_of(rates, first, dt, **keywords):
 
 
 @pytest.mark.parametrize("batched", [False, True])
-@pytest.mark.parametrize(("tolerance", "within"), [(None, 1e-5), (1e-10, 2e-9)])
+@pytest.mark.parametrize(("tolerance", "within"), [(1e-3, 1e-2), (None, 1e-5), (1e-10, 2e-9)])
 @pytest.mark.parametrize(
     ("rates", "first", "dt"),
     [(pendulum, [3.0, 0.0], 1), (van_der_pol, [2.0, 0.0], 50), (robertson, [1.0, 0.0, 0.0], 2)],
