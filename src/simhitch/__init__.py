@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         to_sb3,
         to_vector,
     )
+    from simhitch.fitting import fit
     from simhitch.modelling.events import EventModel
     from simhitch.policy import load_policy
     from simhitch.training import train
@@ -66,6 +67,7 @@ __all__ = [
     "compare",
     "control",
     "export",
+    "fit",
     "limit",
     "load_dataset",
     "load_policy",
@@ -96,6 +98,7 @@ _HOMES = {
     "check": "checking",
     "compare": "comparison",
     "export": "exporting",
+    "fit": "fitting",
     "load_dataset": "datasets",
     "load_policy": "policy",
     "make": "execution.resolve",

@@ -46,14 +46,9 @@ def report_page(
     if len(np.unique(np.concatenate(steps))) > 1:
         lengths = _url(charts.svg(charts.still_running, shades, steps, size=(charts.WIDE, 2)))
     size = charts.WIDE, 0.7 + 0.45 * len(names)
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return pages.get_template("report.html").render(
+    return _render(
+        "report.html",
+        sections,
         name=comparison.spec.name,
         headline=summary.headline(comparison),
         options=plain(comparison.options),
@@ -80,13 +75,6 @@ def report_page(
             "image": _url(sweep_chart(sweep, colours)),
             "sheet": summary.sweep_sheet(sweep),
         },
-        sections=[
-            (
-                each,
-                [Panel(title, "", _url(charts.svg(draw))) for title, draw in each.figures.items()],
-            )
-            for each in sections
-        ],
         pictures={
             name: [Panel(each.title, "", _url(each.data, each.media_type)) for each in pictures]
             for name, pictures in comparison.illustrate().items()
@@ -94,6 +82,27 @@ def report_page(
         },
         roles={role: dict(_groups(comparison, role, colours)) for role in comparison.spec.roles},
     )
+
+
+def plain_page(name: str, headline: str, notes: Sequence[str], sections: Sequence[Section]) -> str:
+    """A page in the report's style, for a job that compares nothing."""
+    header = {"name": name, "headline": headline, "notes": notes}
+    return _render("page.html", sections, **header, options={}, lines=(), colours={})
+
+
+def _render(template: str, sections: Sequence[Section], **values: object) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    drawn = [
+        (each, [Panel(title, "", _url(charts.svg(draw))) for title, draw in each.figures.items()])
+        for each in sections
+    ]
+    return pages.get_template(template).render(sections=drawn, **values)
 
 
 def _url(image: bytes, media_type: str = "image/svg+xml") -> str:

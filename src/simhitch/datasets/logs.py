@@ -10,6 +10,7 @@ from simhitch.contract import (
     Array,
     Column,
     InputError,
+    Real,
     Role,
     Set,
     SimulatorError,
@@ -32,12 +33,19 @@ from simhitch.tasks.posing import TRACKING
 
 
 def import_log(
-    log: PathLike, task: Any, out: PathLike, *, overwrite: bool = False, **options: Any
+    log: PathLike,
+    task: Any,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    skip_bad_readings: bool = False,
+    **options: Any,
 ) -> Dataset:
     """Makes a dataset of a CSV or Parquet file that has a row for each moment.
 
     A row holds what was observed, and the action that was then taken. The task file gives the
     fields, reward, endings and horizon. Any other source will do if the log has a column `reward`.
+    With `skip_bad_readings`, a cell that holds no number is a gap, and not an error.
     """
     log, out = Path(log), Path(out)
     with sole_writer(out):
@@ -46,9 +54,9 @@ def import_log(
         rules = read_task(task) if str(task).lower().endswith(".toml") else None
         spec = _spec(task, rules, options)
         (name,) = spec.roles
-        steps = _cut(*_read_steps(log, spec, rules), spec.horizon)
+        steps = _cut(*_read_steps(log, spec, rules, skip_bad_readings), spec.horizon)
         if "reward" not in steps:
-            steps["reward"] = _tracking_rewards(steps, spec)
+            steps["reward"] = tracking_rewards(steps, spec)
         episodes = _episodes(steps)
         count = len(episodes["episode"])
         about = {"log": log.name, "episodes": count, "episodes_per_part": count}
@@ -57,7 +65,9 @@ def import_log(
     return Dataset(out)
 
 
-def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Array], Array]:
+def _read_steps(
+    log: Path, spec: Spec, rules: Task | None, skip_bad_readings: bool
+) -> tuple[dict[str, Array], Array]:
     """The columns of each step, and the place in time order of the row at which it begins."""
     from simhitch.files.timeline import EPISODE_HEADINGS, TIME_HEADINGS, read_timeline
 
@@ -80,21 +90,28 @@ def _read_steps(log: Path, spec: Spec, rules: Task | None) -> tuple[dict[str, Ar
 
     # A step runs from one row to the next, so an episode's last row needs no action.
     table = table.select(line.order)
-    before = np.flatnonzero(line.joined)
+    joined, is_good = line.joined, np.ones(len(table), bool)
+    if skip_bad_readings:
+        others_read = {each: Real() for each in extras if column[each] in table}
+        is_good = ~_bad_readings(table, {**role.columns, **others_read}, column)
+        could_act = ~_bad_readings(table, role.action, column, np.append(joined, False))
+        joined = joined & (is_good & could_act)[:-1] & is_good[1:]
+    before = np.flatnonzero(joined)
     if not len(before):
         raise InputError(f"{log} has no two rows of one episode, so it holds no step")
     alone = ~(np.append(line.joined, False) | np.append(False, line.joined))
     _note_rows(table, alone, "it is alone in its episode, so it makes no step")
     acting, arrived = table.select(before), table.select(before + 1)
-    observed, actions = _values(table, role.columns, column), _values(acting, role.action, column)
+    observed = _values(table.select(np.flatnonzero(is_good)), role.columns, column)
+    actions, places = _values(acting, role.action, column), np.cumsum(is_good)[before] - 1
     others = {"time": line.time[before + 1]} | {
         each: (acting if each == "reward" else arrived).numbers(column[each])
         for each in extras
         if column[each] in table
     }
     table.release()
-    time, following = line.time[before], take(observed, before + 1)
-    step = Step(following, actions, take(observed, before), others)
+    time, following = line.time[before], take(observed, places + 1)
+    step = Step(following, actions, take(observed, places), others)
     del line, observed  # a large log's peak of memory is here
     columns = _judge(step, role, rules, arrived) | {"time": time}
     terminated = columns["terminated"]
@@ -114,6 +131,18 @@ def _column(table: Table, name: str, of: str, field: Column) -> str:
     """`of` may be a source's name for the field, which the log need not use."""
     has_of, has_name = (headings(each, field)[0] in table for each in (of, name))
     return name if has_name and not has_of else of
+
+
+def _bad_readings(
+    table: Table, fields: Mapping[str, Column], column: Mapping[str, str], needed: Any = True
+) -> Array:
+    """A column that is mostly bad is left to be refused, since it is likely the wrong one."""
+    is_bad = np.zeros(len(table), bool)
+    for name, field in fields.items():
+        if (unreadable := table.unreadable(column[name], field) & needed).mean() < 0.5:
+            _note_rows(table, unreadable, f"{column[name]!r} has no reading, which makes a gap")
+            is_bad |= unreadable
+    return is_bad
 
 
 def _note_rows(table: Table, which: Array, note: str) -> None:
@@ -194,7 +223,7 @@ def _cut(steps: dict[str, Array], rows: Array, horizon: int | None) -> dict[str,
     return steps | {"episode": episode, "agent": 0 * episode, "step": step, "truncated": truncated}
 
 
-def _tracking_rewards(steps: Values, spec: Spec) -> Array:
+def tracking_rewards(steps: Values, spec: Spec) -> Array:
     """As a simulator would give them. An episode's first action counts as no move."""
     (role,) = spec.roles.values()
     rows, actions = np.arange(len(steps["step"])), group(steps, "action")

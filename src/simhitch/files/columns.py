@@ -117,6 +117,13 @@ class Table:
         elements = [self._element(heading, field) for heading in headings(name, field)]
         return np.stack(elements, axis=1).reshape(len(self), *field.shape)
 
+    def unreadable(self, name: str, field: Column) -> Array:
+        """The rows in which a field's cell is empty, or a word such as `Bad`."""
+        known = {each.casefold() for each in getattr(field, "names", ())}
+        cells = np.stack([self.texts(each, may_be_empty=True) for each in headings(name, field)])
+        words = [e for e in set(cells.flat) if not readings(e) and e.casefold() not in known]
+        return np.asarray(np.isin(cells, np.array(words, TEXT)).any(axis=0))
+
     def _element(self, name: str, field: Column) -> Array:
         if isinstance(field, Choice) and field.names:
             numbers = self._choices(name, field.names, field.bounds[0].flat[0])
