@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ from simhitch.encoding.codec import Scaling
 from simhitch.files.atomic import PathLike, check_version, replacing
 from simhitch.policy.memory import Memory
 from simhitch.policy.network import ACTIVATIONS, Layer, Network
+from simhitch.policy.on_fault import HOLD
 from simhitch.policy.pid import Pid
-from simhitch.policy.policy import Policy
+from simhitch.policy.policy import Policy, Sample
 from simhitch.policy.role import RolePolicy
 
 FORMAT_VERSION = 2
@@ -84,13 +86,39 @@ def save_policy(policy: Policy, path: PathLike) -> None:
     is_new = any("memory" in each or "pid" in each for each in roles.values())
     version = FORMAT_VERSION if is_new else 1  # which earlier releases run too
     description = {"format_version": version, "about": dict(policy.about), "roles": roles}
+    if policy.samples:
+        description["samples"] = {
+            role: {part: store(f"{role}/samples/{part}", x) for part, x in each._asdict().items()}
+            for role, each in policy.samples.items()
+        }
     with replacing(Path(path)) as partial:
         partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
 
 
-def load_policy(path: PathLike) -> Policy:
-    """Reads a policy file, or the one in a run's folder. No code from it is run."""
-    path = Path(path)
+def load_policy(path: PathLike, *, on_fault: Any = None) -> Policy:
+    """Reads a policy file, or the one in a run's folder. No code from it is run.
+
+    `on_fault` turns the guard on, and says what a bad reading does. It is "hold" for the last
+    action; a safe action, in which a field that is left out is held; or a fallback controller:
+    a policy, its path, or a function of the observation.
+    """
+    policy = _read(Path(path))
+    return policy if on_fault is None else guarded(policy, on_fault)
+
+
+def guarded(policy: Policy, on_fault: Any) -> Policy:
+    """The policy with that `on_fault`, which may be the path of a fallback."""
+    if isinstance(on_fault, str | os.PathLike) and on_fault != HOLD:
+        if not os.path.exists(on_fault):
+            raise InputError(
+                f"at a fault, a policy can {HOLD!r}, give a safe action, or hand over to a policy"
+                f" file; there is no file or folder {os.fspath(on_fault)}"
+            )
+        on_fault = _read(Path(on_fault))
+    return dataclasses.replace(policy, on_fault=on_fault)
+
+
+def _read(path: Path) -> Policy:
     if path.is_dir():
         path /= FILE_NAME
     if not path.is_file():
@@ -103,7 +131,11 @@ def load_policy(path: PathLike) -> Policy:
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise InputError(f"{path} holds weights that are not finite")
         roles = {name: _role_policy(each, tensors) for name, each in description["roles"].items()}
-        return Policy(roles, description["about"])
+        samples = {
+            role: Sample(**{part: tensors[name] for part, name in parts.items()})
+            for role, parts in description.get("samples", {}).items()
+        }
+        return Policy(roles, description["about"], samples)
     except InputError:
         raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -8,6 +8,7 @@ import numpy as np
 from simhitch.contract import Choice, Field, Role, Set, Spec
 from simhitch.encoding.codec import width
 
+_STAND_IN = "fallback", "policy"
 JOINT_POLICY = (
     "It looks like a joint policy, with inputs and outputs for a fixed number of agents, so it"
     ' cannot run with another number. With agents="rows" one policy is shared by all agents and'
@@ -40,19 +41,36 @@ def explain_misfit(trained: Mapping[str, Role], spec: Spec) -> str | None:
     return message
 
 
+def explain_unlike(fallback: Role, role: Role) -> str | None:
+    """None if a controller of the first role can stand in for one of the second."""
+    found = [
+        *_differences("observation", fallback.observation, role.observation, _STAND_IN),
+        *_differences("action", fallback.action, role.action, _STAND_IN),
+    ]
+    if not found and list(fallback.action) != list(role.action):
+        found.append("the actions are in another order")
+    for name, each in fallback.observation.items():
+        if isinstance(each, Set) and each.most != getattr(role.observation.get(name), "most", 0):
+            found.append(f"{name!r} has room for another number of records")
+    return "; ".join(found) or None
+
+
 def _differences(
-    what: str, trained: Mapping[str, Field], offered: Mapping[str, Field]
+    what: str,
+    trained: Mapping[str, Field],
+    offered: Mapping[str, Field],
+    owners: tuple[str, str] = ("policy", "simulator"),
 ) -> Iterator[str]:
-    is_enough = what != "action" and trained.keys() <= offered.keys()
+    is_enough = what == "observation" and trained.keys() <= offered.keys()
     for name in trained if is_enough else {**trained, **offered}:
         if name not in trained or name not in offered:
-            yield f"{what} {name!r} is only in the {'policy' if name in trained else 'simulator'}"
+            yield f"{what} {name!r} is only in the {owners[name not in trained]}"
             continue
         ours, theirs = trained[name], offered[name]
         if isinstance(ours, Set) and isinstance(theirs, Set):
-            yield from _differences(f"{what} {name!r} field", ours.fields, theirs.fields)
+            yield from _differences(f"{what} {name!r} field", ours.fields, theirs.fields, owners)
         elif (was := _summary(ours, what)) != (now := _summary(theirs, what)):
-            yield f"{what} {name!r} is {was} in the policy but {now} in the simulator"
+            yield f"{what} {name!r} is {was} in the {owners[0]} but {now} in the {owners[1]}"
 
 
 def _summary(field: Field, what: str) -> str:

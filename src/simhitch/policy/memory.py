@@ -52,9 +52,7 @@ class Memory:
         state, spans = state.copy(), self.spans
         if not state[:, 0].all():
             new = state[:, 0] == 0
-            state[new, 0], state[new, spans["action"]] = 1, self.first_action
-            now = np.hstack([observed[new], state[new, spans["action"]]])
-            state[new, spans["lags"]] = np.tile(now, len(self.time_constants))
+            state[new] = self.resume(state[new], observed[new], self.first_action)
         if self.errors:
             errors = self.errors(observed)
             state[:, spans["errors"]] = errors.clip(-1, 1)
@@ -68,12 +66,22 @@ class Memory:
         state, spans = state.copy(), self.spans
         lags = state[:, spans["lags"]]
         followed = np.hstack([observed, state[:, spans["action"]], lags])[:, : lags.shape[1]]
-        lags += (followed - lags) * self._rates
+        lags += (followed - lags) * self.rates
         state[:, spans["action"]] = action
         return state
 
+    def resume(self, state: Array, observed: Array, action: Array) -> Array:
+        """The state with another last action, and begun with that if it had not begun."""
+        state, spans = state.copy(), self.spans
+        new = state[:, 0] == 0
+        state[:, 0], state[:, spans["action"]] = 1, action
+        now = np.hstack([observed[new], state[new, spans["action"]]])
+        state[new, spans["lags"]] = np.tile(now, len(self.time_constants))
+        return state
+
     @cached_property
-    def _rates(self) -> Array:
+    def rates(self) -> Array:
+        """For each entry of the lags, the share of its gap that it closes in a step."""
         rates = 1 / np.array(self.time_constants, np.float32)
         return rates.repeat(self.observed + len(self.first_action))
 
@@ -81,8 +89,8 @@ class Memory:
 class AgentStates:
     """A row of numbers for each agent of each world, which is zeros when an episode begins."""
 
-    def __init__(self, size: int) -> None:
-        self._states = np.zeros((0, 0, size), np.float32)
+    def __init__(self, size: int, dtype: type[np.floating] = np.float32) -> None:
+        self._states = np.zeros((0, 0, size), dtype)
 
     def begin(self, worlds: Array) -> None:
         self._states[worlds[worlds < len(self._states)]] = 0

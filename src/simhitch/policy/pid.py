@@ -90,6 +90,17 @@ class Wiring(NamedTuple):
     feedforward: Sequence[tuple[Entry, float, float]]
     """Each with its gain and its nominal value."""
 
+    def error(self, observation: Values) -> Array:
+        setpoint = self.setpoint
+        wanted = _read(observation, setpoint) if isinstance(setpoint, Entry) else setpoint
+        return wanted - _read(observation, self.measured)
+
+    def fed(self, observation: Values) -> Array | float:
+        """What feed-forward adds to the output."""
+        return sum(
+            gain * (_read(observation, x) - nominal) for x, gain, nominal in self.feedforward
+        )
+
 
 class Pid:
     """Each action that no loop manipulates stays at its `fixed` value, so with no loops this is a
@@ -138,10 +149,42 @@ class Pid:
             after[:, own] = np.transpose(now)
             flat[wiring.manipulated.field][:, wiring.manipulated.place] = now[-1]
         actions = {
-            name: _taken(each, flat[name], allowed.get(name)).reshape(rows, *each.shape)
+            name: nearest_allowed(each, flat[name], allowed.get(name)).reshape(rows, *each.shape)
             for name, each in self.role.action.items()
         }
         return actions, after
+
+    def resume(self, observation: Values, state: Array, applied: Values) -> Array:
+        """The state for a step on this observation, if the last action was `applied`.
+
+        Each integral takes up the difference, so the output goes on from there without a bump.
+        """
+        is_new, after = state[:, 0] == 0, np.ones_like(state)
+        for number, (loop, wiring) in enumerate(zip(self.loops, self.wiring, strict=True)):
+            own = slice(1 + 3 * number, 4 + 3 * number)
+            integral, filtered, last = state[:, own].T
+            unmoved = loop.bias + loop.gain * wiring.error(observation) + wiring.fed(observation)
+            is_real = isinstance(self.role.action[wiring.manipulated.field], Real)
+            given = np.where(is_new, unmoved, last if is_real else np.rint(last))
+            shift = _read(applied, wiring.manipulated).astype(np.float32) - given
+            after[:, own] = np.transpose(
+                [
+                    integral + shift * math.isfinite(loop.integral_time),
+                    np.where(is_new, _read(observation, wiring.measured), filtered),
+                    np.where(is_new, unmoved, last) + shift,
+                ]
+            )
+        return after
+
+    @property
+    def inputs(self) -> set[Entry]:
+        """The observed numbers that it reads."""
+        return {
+            entry
+            for each in self.wiring
+            for entry in (each.measured, each.setpoint, *(term[0] for term in each.feedforward))
+            if isinstance(entry, Entry)
+        }
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON: a loop with no integral action has no integral time."""
@@ -163,17 +206,13 @@ class Pid:
         self, loop: PidLoop, wiring: Wiring, observation: Values, is_new: Array, state: Array
     ) -> tuple[Array, Array, Array]:
         integral, filtered, last = state.astype(float)
-        measured, setpoint = _read(observation, wiring.measured), wiring.setpoint
+        measured, error = _read(observation, wiring.measured), wiring.error(observation)
         if is_new.any():
             filtered[is_new], last[is_new] = measured[is_new], loop.initial_output
-        error = (
-            _read(observation, setpoint) if isinstance(setpoint, Entry) else setpoint
-        ) - measured
         slope = (measured - filtered) / (loop.filter_time + self.dt)
         increment = loop.gain * self.dt / loop.integral_time * error
         wanted = loop.bias + integral + loop.gain * (error - loop.derivative_time * slope)
-        for entry, gain, nominal in wiring.feedforward:
-            wanted += gain * (_read(observation, entry) - nominal)
+        wanted += wiring.fed(observation)
         low = np.maximum(last - wiring.most_move, wiring.low)
         high = np.minimum(last + wiring.most_move, wiring.high)
         # Against windup, the integral moves outward only until the output is at its limit.
@@ -211,7 +250,7 @@ def _read(observation: Values, entry: Entry) -> Array:
     return column.reshape(len(column), -1)[:, entry.place].astype(float)
 
 
-def _taken(action: Column, flat: Array, allowed: Array | None) -> Array:
+def nearest_allowed(action: Column, flat: Array, allowed: Array | None) -> Array:
     if isinstance(action, Real):
         return flat
     if isinstance(action, Choice) and allowed is not None:

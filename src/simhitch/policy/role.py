@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from simhitch.contract import Array, Role, SampleTime, Values, limit_rate
+from simhitch.contract import Array, Real, Role, SampleTime, Values, limit_rate
 from simhitch.encoding.checks import checked_actions
 from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling
 from simhitch.policy.memory import Memory
@@ -32,6 +32,7 @@ class RolePolicy:
         self.network = network
         self.memory = memory
         self.sample_time = sample_time
+        self.dt = sample_time.value if sample_time else 1.0
         self.seen = seen or {}
         self.state_size = memory.size if memory else 0
         self.observation_codec = ObservationCodec(role.observation, scaling, clip)
@@ -45,10 +46,29 @@ class RolePolicy:
         return self.step(observation, allowed, np.zeros((rows, self.state_size), np.float32))[0]
 
     def step(self, observation: Values, allowed: Values, state: Array) -> tuple[Values, Array]:
-        """The best actions, and the state after them."""
-        inputs, state = self.observe(observation, state)
+        """The best actions, and the state after them.
+
+        A memory feeds rounding errors back, and may amplify them. So with one, or with a state of
+        float64, only the scaled inputs and the new state are float32, and the rest is float64.
+        The result is then the same to the last bit in any batch, and in exported code.
+        """
+        if not self.memory and state.dtype == np.float32:
+            inputs = self.network.inputs(self.observation_codec, observation)
+        else:
+            inputs, state = self._double_inputs(observation), state.astype(float)
+        if self.memory:
+            state = self.memory.observe(state, self.remembered(inputs))
         actions, state = self.decide(self.scores(inputs, state), allowed, inputs, state)
-        return checked_actions(self.role.action, actions, np.arange(len(state))), state
+        if not self.memory:
+            actions = checked_actions(self.role.action, actions, np.arange(len(state)))
+        return actions, state.astype(np.float32)
+
+    def resume(self, observation: Values, state: Array, applied: Values) -> Array:
+        """The state for a step on this observation, if the last action was `applied`."""
+        if not self.memory:
+            return state
+        observed = self.remembered(self._double_inputs(observation))
+        return self.memory.resume(state, observed, self.encode_action(applied))
 
     def observe(self, observation: Values, state: Array) -> tuple[Values, Array]:
         """The network's inputs, and the state that the decision is made in."""
@@ -69,9 +89,8 @@ class RolePolicy:
             return actions, state
         if self.role.rate_limited:
             last = self.action_codec.from_scores(state[:, self.memory.spans["action"]])
-            dt = self.sample_time.value if self.sample_time else 1.0
             for name, field in self.role.rate_limited.items():
-                actions[name] = limit_rate(field, actions[name], last[name], dt)
+                actions[name] = limit_rate(field, actions[name], last[name], self.dt)
         actions = checked_actions(self.role.action, actions, np.arange(len(scores)))
         applied = self.encode_action(actions)
         return actions, self.memory.record(state, self.remembered(inputs), applied)
@@ -81,3 +100,11 @@ class RolePolicy:
         flat = [x for name, x in inputs.items() if name not in self.network.branches]
         rows = len(next(iter(inputs.values())))
         return np.concatenate(flat, axis=1) if flat else np.empty((rows, 0), np.float32)
+
+    def _double_inputs(self, observation: Values) -> dict[str, Array]:
+        widened = {
+            name: observation[name].astype(float) if isinstance(field, Real) else observation[name]
+            for name, field in self.role.columns.items()
+        }
+        inputs = self.network.inputs(self.observation_codec, widened)
+        return {name: x.astype(float) for name, x in inputs.items()}
