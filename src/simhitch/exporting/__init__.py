@@ -1,4 +1,4 @@
-"""Conversions: other libraries' policies and plants' logs come in, ONNX and datasets go out."""
+"""Conversions: other libraries' policies and plants' logs come in, code and datasets go out."""
 
 from simhitch.exporting.run import export
 

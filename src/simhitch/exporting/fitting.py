@@ -29,7 +29,7 @@ from simhitch.encoding.codec import (
 from simhitch.files.atomic import PathLike
 from simhitch.policy.fit import JOINT_POLICY
 from simhitch.policy.network import Layer, Network
-from simhitch.policy.policy import RolePolicy
+from simhitch.policy.role import RolePolicy
 from simhitch.targets.spaces import normalize_of
 
 ACTIVATIONS = {
@@ -80,7 +80,7 @@ def fitted_policies(
         raise InputError(
             f"its modules are {', '.join(actors)}, but the roles are {', '.join(roles)}"
         )
-    policies = {}
+    policies: dict[str, RolePolicy] = {}
     for name, role in roles.items():
         actor = actors[name]
         layers = _layers(actor, role)
@@ -90,7 +90,9 @@ def fitted_policies(
             _check_needs_no_statistics(actor, simulator, role, scaled)
         if statistics is not None and statistics != "none":
             scaling, clip = _normalized(scaling, role, Path(statistics))
-        policies[name] = RolePolicy(role, scaling, clip, Network(layers))
+        policies[name] = RolePolicy(
+            role, scaling, clip, Network(layers), sample_time=simulator.spec.sample_time
+        )
     return policies
 
 

@@ -1,40 +1,30 @@
 """The formats that `export` writes, and which of them a name asks for."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from simhitch.contract import InputError
-from simhitch.policy import Pid, Policy, save_policy
+from simhitch.files.atomic import check_unused_file
+from simhitch.policy import Policy, save_policy
 
 _SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]*")  # not the end of gain-0.5 or plant.a-v0
 
 
-class PolicyFormat(NamedTuple):
-    name: str
-    """What `to` calls it."""
-    write: Callable[[Policy, Path, str | None], None]
-    """Gets the policy, the file, and the role that was asked for."""
-
-
-def _write_onnx(policy: Policy, out: Path, role: str | None) -> None:
-    from simhitch.exporting.onnx import write_onnx
-
-    if isinstance(chosen := policy.of(role), Pid):
-        raise InputError("a pid or a constant cannot be written as ONNX")
-    write_onnx(chosen, out)
-
-
-POLICY_FORMATS: Mapping[str, PolicyFormat] = {
-    ".safetensors": PolicyFormat("policy", lambda policy, out, role: save_policy(policy, out)),
-    ".onnx": PolicyFormat("onnx", _write_onnx),
+POLICY_FORMATS = {
+    ".safetensors": "policy",
+    ".onnx": "onnx",
+    ".c": "c",
+    ".java": "java",
+    ".fmu": "fmu",
 }
 """By suffix."""
+CODE_FORMATS = "c", "java", "fmu"
+"""Those with a guard and a self-test."""
 
 # For each kind of original, the names of its formats by suffix. "" is for a name with no suffix.
 _NAMES: Mapping[str, Mapping[str, str]] = {
-    "a policy": {"": "policy"} | {suffix: each.name for suffix, each in POLICY_FORMATS.items()},
+    "a policy": {"": "policy"} | POLICY_FORMATS,
     "a dataset": {"": "minari", ".h5": "d4rl", ".hdf5": "d4rl"},
     "a log": {"": "dataset"},
 }
@@ -58,7 +48,35 @@ def format_name(kind: str, out: Path, to: str | None) -> str:
     return to
 
 
-def write_policy(policy: Policy, out: Path, name: str, role: str | None) -> None:
-    (chosen,) = (each for each in POLICY_FORMATS.values() if each.name == name)
+def check_unused(out: Path, name: str, overwrite: bool) -> None:
+    for path in (out, out.with_suffix(".h")) if name == "c" and out.name else (out,):
+        check_unused_file(path, overwrite, "policy.safetensors")
+
+
+def write_policy(policy: Policy, out: Path, name: str, role: str | None, fmi: int) -> list[str]:
+    """Returns what the user should know of the result."""
+    if name in CODE_FORMATS:
+        return _write_code(policy, out, name, role, fmi)
     out.parent.mkdir(parents=True, exist_ok=True)
-    chosen.write(policy, out, role)
+    if name == "onnx":
+        from simhitch.exporting.onnx import write_onnx
+
+        write_onnx(policy.of(role), out)
+    else:
+        save_policy(policy, out)
+    return []
+
+
+def _write_code(policy: Policy, out: Path, name: str, role: str | None, fmi: int) -> list[str]:
+    from simhitch.exporting.codegen import c, java
+    from simhitch.exporting.codegen.export import Export
+
+    export = Export.of(policy, role)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if name == "fmu":
+        from simhitch.exporting.codegen.fmu import write_fmu
+
+        report = write_fmu(export, out, fmi)
+    else:
+        report = c.write_c(export, out) if name == "c" else java.write_java(export, out)
+    return [*export.notes(), report]

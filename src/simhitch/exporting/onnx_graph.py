@@ -1,157 +1,138 @@
-"""One role's policy as an ONNX graph, with all that comes before and after its network."""
+"""What any policy's ONNX graph is made of: its inputs and outputs, nodes and constants."""
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from simhitch.contract import Choice, Column, Real, Set
-from simhitch.encoding.codec import width
-from simhitch.policy.network import Layer, has_channels_first
-from simhitch.policy.role import RolePolicy
+from simhitch.contract import Choice, Real, Role, Set
+from simhitch.encoding.codec import leaves
+from simhitch.exporting.codegen.text import distinct
 
 _OPSET, _IR_VERSION = 17, 8  # old enough for most runtimes
-_OPERATORS = {"tanh": "Tanh", "relu": "Relu", "leaky_relu": "LeakyRelu", "elu": "Elu"}
 
 
-def to_model(policy: RolePolicy) -> onnx.ModelProto:
-    """An input for each observed column and an output for each action, in physical units."""
-    graph = _Graph(policy)
-    features = graph.join([graph.features(name) for name in policy.role.observation], axis=1)
-    scores = graph.through(policy.network.layers, features)
-    for name in policy.role.action:
-        graph.action(name, scores)
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "policy", graph.inputs, graph.outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="simhitch",
-    )
-    helper.set_model_props(model, {"simhitch.role": json.dumps(policy.role.to_json())})
-    return model
+def memory_names(role: Role) -> list[str]:
+    """Of the input and the output."""
+    return distinct(["memory", "next_memory"], [*role.columns, *role.action])
 
 
-class _Graph:
-    """Mirrors `ObservationCodec`, `Network` and `ActionCodec`. A value is its name."""
+class Graph:
+    """A value is its name. Real numbers come and go as float32, and are `precision` inside."""
 
-    def __init__(self, policy: RolePolicy) -> None:
-        self._policy = policy
-        self.nodes: list[onnx.NodeProto] = []
-        self.inputs: list[onnx.ValueInfoProto] = []
-        self.outputs: list[onnx.ValueInfoProto] = []
-        self.constants: list[onnx.TensorProto] = []
+    def __init__(self, role: Role, precision: type[np.floating]) -> None:
+        self.role = role
+        self._precision = precision
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._constants: list[onnx.TensorProto] = []
 
-    def features(self, name: str) -> str:
-        field = self._policy.role.observation[name]
-        branch = self._policy.network.branches.get(name)
-        if isinstance(field, Set):
-            return self._set(name, field, branch)
-        x = self._encoded(name, field, ["rows"])
-        if branch:
-            x = self._op("Reshape", x, [0, *field.shape])
-            if not has_channels_first(field.shape):
-                x = self._op("Transpose", x, perm=[0, 3, 1, 2])
-            x = self._op(
-                "Flatten", self._op("Transpose", self.through(branch, x), perm=[0, 2, 3, 1])
-            )
-        return x
+    def model(self) -> onnx.ModelProto:
+        model = helper.make_model(
+            helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, self._constants),
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="simhitch",
+        )
+        helper.set_model_props(model, {"simhitch.role": json.dumps(self.role.to_json())})
+        return model
 
-    def join(self, parts: Sequence[str], axis: int) -> str:
-        return self._op("Concat", *parts, axis=axis)
+    def observe(self, pooled: Sequence[str] = ()) -> None:
+        """Declares an input for each column. A Set that is `pooled` has any number of slots."""
+        for name, field in self.role.observation.items():
+            leading: list[str | int] = ["rows"]
+            if isinstance(field, Set):
+                self._input(name, TensorProto.INT64, leading)
+                leading = ["rows", f"{name}_slots" if name in pooled else field.most]
+            for leaf, each in leaves({name: field}).items():
+                kind = TensorProto.INT64 if isinstance(each, Choice) else TensorProto.FLOAT
+                self._input(leaf, kind, [*leading, *each.shape])
 
-    def through(self, layers: Sequence[Layer], x: str) -> str:
-        for layer in layers:
-            if layer.weight.ndim == 4:
-                x = self._op("Conv", x, layer.weight, layer.bias, strides=[layer.stride] * 2)
-            else:
-                x = self._op("Add", self._op("MatMul", x, layer.weight.T), layer.bias)
-            if layer.activation == "silu":
-                x = self._op("Mul", x, self._op("Sigmoid", x))
-            elif layer.activation != "linear":
-                x = self._op(_OPERATORS[layer.activation], x)
-        return x
+    def memory(self, size: int) -> str:
+        self._input(name := memory_names(self.role)[0], TensorProto.FLOAT, ["rows", size])
+        return self.real(name)
 
-    def action(self, name: str, scores: str) -> None:
-        codec, field = self._policy.action_codec, self._policy.role.action[name]
-        x = self._op("Slice", scores, [codec.spans[name].start], [codec.spans[name].stop], [1])
-        low, high = (np.ravel(end) for end in field.bounds)
-        if isinstance(field, Choice):
-            x = self._op("Where", self._mask(name, field), x, -np.inf)
-            ends = np.cumsum(field.counts)
-            groups = [
-                self._op("Slice", x, [e - n], [e], [1])
-                for n, e in zip(field.counts, ends, strict=True)
-            ]
-            x = self._op("Add", self.join([self._op("ArgMax", g, axis=1) for g in groups], 1), low)
-        else:
-            center, scale = map(np.ravel, codec.scaling[name])
-            x = self._op(
-                "Min",
-                self._op("Max", self._op("Add", self._op("Mul", x, scale), center), low),
-                high,
-            )
-            if not isinstance(field, Real):
-                x = self._op("Cast", self._op("Round", x), to=TensorProto.INT64)
-        x = self._op("Reshape", x, [-1, *field.shape])
-        output = f"action.{name}" if name in self._policy.role.columns else name
-        self.nodes.append(helper.make_node("Identity", [x], [output]))
+    def remember(self, state: str, size: int) -> None:
+        self._output(memory_names(self.role)[1], state, TensorProto.FLOAT, [size])
+
+    def best(self, name: str, scores: str) -> str:
+        """For each element of a Choice action, the allowed alternative with the highest score."""
+        field, mask = self.role.action[name], f"allowed.{name}"
+        assert isinstance(field, Choice)
+        # An input that may be left out: a constant of the same name is its default.
+        self._input(mask, TensorProto.BOOL, [None, field.alternatives])
+        self._constants.append(
+            numpy_helper.from_array(np.ones((1, field.alternatives), bool), mask)
+        )
+        scores, ends = self.op("Where", mask, scores, -np.inf), np.cumsum(field.counts)
+        groups = [
+            self.part(scores, slice(e - n, e)) for n, e in zip(field.counts, ends, strict=True)
+        ]
+        best = self.join([self.op("ArgMax", each, axis=1) for each in groups])
+        return self.op("Add", best, np.ravel(field.bounds[0]))
+
+    def act(self, name: str, flat: str) -> None:
+        field = self.role.action[name]
         kind = TensorProto.FLOAT if isinstance(field, Real) else TensorProto.INT64
-        self.outputs.append(helper.make_tensor_value_info(output, kind, ["rows", *field.shape]))
+        output = f"action.{name}" if name in self.role.columns else name
+        self._output(output, self.op("Reshape", flat, [-1, *field.shape]), kind, field.shape)
 
-    def _set(self, name: str, field: Set, branch: Sequence[Layer] | None) -> str:
-        self._input(name, TensorProto.INT64, ["rows"])
-        leading: list[str | int] = ["rows", f"{name}_slots" if branch else field.most]
-        members = [self._encoded(f"{name}.{m}", each, leading) for m, each in field.fields.items()]
-        x = self.join(members, axis=2)
-        slots = self._op("Range", 0, self._op("Gather", self._op("Shape", x), 1), 1)
-        present = self._op("Less", slots, self._op("Unsqueeze", name, [1]))
-        present = self._op("Unsqueeze", self._op("Cast", present, to=TensorProto.FLOAT), [2])
-        if not branch:
-            return self._op("Flatten", self._op("Mul", self.join([present, x], axis=2), present))
-        records = self._op("Mul", self.through(branch, x), present)
-        count = self._op("Max", self._op("ReduceSum", present, [1], keepdims=0), 1.0)
-        mean = self._op("Div", self._op("ReduceSum", records, [1], keepdims=0), count)
-        return self.join([mean, self._op("ReduceMax", records, axes=[1], keepdims=0)], axis=1)
+    def flat(self, name: str, shape: tuple[int, ...], leading: int = 1) -> str:
+        return self.op("Reshape", name, [0] * leading + [math.prod(shape)])
 
-    def _encoded(self, name: str, field: Column, leading: Sequence[str | int]) -> str:
-        kind = TensorProto.INT64 if isinstance(field, Choice) else TensorProto.FLOAT
-        self._input(name, kind, [*leading, *field.shape])
-        x = self._op("Reshape", name, [0] * len(leading) + [math.prod(field.shape)])
-        if isinstance(field, Choice):
-            element = np.repeat(np.arange(len(field.counts)), field.counts)
-            place = np.arange(width(field)) - (np.cumsum(field.counts) - field.counts)[element]
-            alternatives = place + field.bounds[0].ravel()[element]
-            taken = self._op("Equal", self._op("Gather", x, element, axis=-1), alternatives)
-            return self._op("Cast", taken, to=TensorProto.FLOAT)
-        codec = self._policy.observation_codec
-        if name in codec.scaling:
-            center, scale = map(np.ravel, codec.scaling[name])
-            x = self._op("Div", self._op("Sub", x, center), scale)
-        return self._op("Clip", x, -codec.clip, codec.clip) if codec.clip < math.inf else x
+    def part(self, x: str, span: slice) -> str:
+        return self.op("Slice", x, [span.start], [span.stop], [1])
 
-    def _mask(self, name: str, field: Choice) -> str:
-        """An input that may be left out: a constant of the same name is its default."""
-        mask = f"allowed.{name}"
-        self._input(mask, TensorProto.BOOL, [None, width(field)])
-        self.constants.append(numpy_helper.from_array(np.ones((1, width(field)), bool), mask))
-        return mask
+    def join(self, parts: Sequence[str], axis: int = 1) -> str:
+        return self.op("Concat", *parts, axis=axis)
 
-    def _input(self, name: str, kind: int, shape: Sequence[str | int | None]) -> None:
-        self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
+    def clip(self, x: Any, low: Any, high: Any) -> str:
+        return self.op("Min", self.op("Max", x, low), high)
 
-    def _op(self, operator: str, *arguments: Any, **attributes: Any) -> str:
+    def real(self, x: str) -> str:
+        return self.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(self._precision)))
+
+    def rounded(self, x: str) -> str:
+        """To float32, where the runtime rounds."""
+        is_single = self._precision is np.float32
+        return x if is_single else self.real(self.op("Cast", x, to=TensorProto.FLOAT))
+
+    @contextmanager
+    def in_float32(self) -> Iterator[None]:
+        """For operators that runtimes have in no other type."""
+        before, self._precision = self._precision, np.float32
+        yield
+        self._precision = before
+
+    def op(self, operator: str, *arguments: Any, **attributes: Any) -> str:
         inputs = [each if isinstance(each, str) else self._constant(each) for each in arguments]
-        output = f"/{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        output = f"/{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
+    def _input(self, name: str, kind: int, shape: Sequence[str | int | None]) -> None:
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+
+    def _output(self, name: str, x: str, kind: int, shape: Sequence[int]) -> None:
+        self._nodes.append(helper.make_node("Cast", [x], [name], to=kind))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+
     def _constant(self, value: Any) -> str:
-        array, name = np.asarray(value), f"/constant_{len(self.constants)}"
+        array, name = np.asarray(value), f"/constant_{len(self._constants)}"
         with np.errstate(over="ignore"):
-            typed = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self.constants.append(numpy_helper.from_array(typed, name))
+            typed = array.astype(self._precision if array.dtype.kind == "f" else np.int64)
+        self._constants.append(numpy_helper.from_array(typed, name))
         return name
+
+
+def alternatives_of(field: Choice) -> tuple[Any, Any]:
+    """For each alternative of a Choice, its element and its value."""
+    element = np.repeat(np.arange(len(field.counts)), field.counts)
+    place = np.arange(field.alternatives) - (np.cumsum(field.counts) - field.counts)[element]
+    return element, place + field.bounds[0].ravel()[element]

@@ -19,19 +19,33 @@ def export(
     to: Annotated[
         str | None,
         typer.Option(
-            metavar="policy|onnx|minari|d4rl|dataset",
+            metavar="policy|c|java|fmu|onnx|minari|d4rl|dataset",
             help="By default, it follows from the original and the suffix of --out.",
         ),
     ] = None,
     source: Annotated[
-        str | None, typer.Option(help="Gives the fields of a checkpoint, a module or a log.")
+        str | None,
+        typer.Option(
+            help="Gives the fields of a checkpoint, a module or a log; or a self-test's episodes."
+        ),
     ] = None,
     set_options: options.SetOptions = None,
     statistics: Annotated[
         str | None,
         typer.Option(metavar="FILE.npz|none", help="What observations were normalised by."),
     ] = None,
-    role: Annotated[str | None, typer.Option(help="The role to write as ONNX.")] = None,
+    role: Annotated[str | None, typer.Option(help="The role to write as code or ONNX.")] = None,
+    on_fault: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="hold|NAME=VALUE|POLICY",
+            help="What C, Java or an FMU does at a bad reading: hold the last action (the default),"
+            " give a safe action (repeat it for each field), or hand over to another policy.",
+        ),
+    ] = None,
+    fmi: Annotated[
+        int | None, typer.Option(metavar="2|3", help="An FMU's version of FMI. By default, 2.")
+    ] = None,
     normalize: Annotated[
         bool | None,
         typer.Option(
@@ -42,11 +56,18 @@ def export(
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Convert a policy, a dataset or a plant's log."""
+    """Hand a policy over as C, Java, an FMU or ONNX; or convert a dataset or a plant's log."""
     from simhitch import exporting
 
     given = options.source_of(source, set_options)
     keywords: dict[str, Any] = {"to": to, "source": given, "statistics": statistics, "role": role}
     keywords |= {"normalize": normalize, "overwrite": overwrite}
+    keywords |= {"on_fault": _answer_to_a_fault(on_fault or []), "fmi": fmi}
     written = exporting.export(original, out, **keywords)
     typer.echo(f"Wrote {written}.")
+
+
+def _answer_to_a_fault(words: list[str]) -> Any:
+    if len(words) == 1 and ("=" not in words[0] or Path(words[0]).exists()):
+        return words[0]
+    return options.parse_pairs(words) or None
