@@ -122,13 +122,13 @@ class Tunable:
         return np.array(list(map(Parameter.position, self.parameters, point)))
 
     def point_of(self, arguments: Mapping[str, Any]) -> Point:
-        """The values in these arguments. One that is missing or out of range is in mid-range."""
+        """The values in these arguments, held within range. A missing one is in mid-range."""
         point = []
         for each in self.parameters:
             value = each.read(arguments)
-            if value is None or not each.low <= value <= each.high or (each.is_whole and value % 1):
-                value = each.value(0.5)
-            point.append(int(value) if each.is_whole else float(value))
+            is_known = value is not None and math.isfinite(value)
+            value = min(max(value or 0, each.low), each.high) if is_known else each.value(0.5)
+            point.append(round(value) if each.is_whole else float(value))
         return tuple(point)
 
 

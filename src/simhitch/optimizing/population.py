@@ -1,6 +1,6 @@
 """Plays many controllers side by side in one batch of worlds, each on the same episodes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -49,10 +49,8 @@ class Scores:
 
 
 class Population:
-    """`on_step` is told how many decisions each step took, and may raise to stop the play."""
-
-    def __init__(self, simulator: Simulator, on_step: Callable[[int], None]) -> None:
-        self._tally = _Tally(simulator, on_step)
+    def __init__(self, simulator: Simulator) -> None:
+        self._tally = _Tally(simulator)
         self._functions = _Functions(self._tally)
 
     def play(self, controllers: Sequence[Any], plan: Plan) -> Scores:
@@ -94,12 +92,11 @@ class Population:
 class _Tally(Wrapper):
     """Enters each episode in its cell of the scores."""
 
-    def __init__(self, inner: Simulator, on_step: Callable[[int], None]) -> None:
+    def __init__(self, inner: Simulator) -> None:
         super().__init__(inner)
         self.row, self._column = np.zeros((2, self.worlds), np.int64)
         self._returns = np.zeros(self.worlds)
         self._excess = np.zeros((self.worlds, len(self.spec.limits)))
-        self._on_step = on_step
 
     def expect(self, cells: Array, scores: Scores, pending: Array) -> None:
         """The next episodes are those of these cells, in order."""
@@ -112,7 +109,6 @@ class _Tally(Wrapper):
         return self._enter(self.inner.reset(worlds, seeds, start))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
-        self._on_step(sum(len(each.world) for each in actions.values()))
         frame = self.inner.step(actions)
         for rows in frame.rows.values() if self.spec.limits else ():  # no controller chose a start
             known = true_values(rows)

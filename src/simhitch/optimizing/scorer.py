@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simhitch.contract import InputError, Simulator
+from simhitch.contract import Actions, Frame, InputError, Simulator
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.optimizing.population import Population, Scores
 from simhitch.randomness.seeds import run_seed
 from simhitch.sources.source import Source
+from simhitch.stepping.boundary import Wrapper
 from simhitch.stepping.rollout import Plan
 
 if TYPE_CHECKING:
@@ -46,11 +47,12 @@ class Scorer:
     def __init__(self, simulator: Simulator, seed: int) -> None:
         if not simulator.spec.has_reward:
             raise InputError(f"{simulator.spec.name} has no reward; give it one in a task file")
-        self.simulator, self.spec, self.seed = simulator, simulator.spec, run_seed(seed)
+        self.simulator = _Counted(simulator, self._count)
+        self.spec, self.seed = simulator.spec, run_seed(seed)
         self.steps = self.episodes = 0
         self.episode_length = float(self.spec.horizon or 1) * (self.spec.agent_count or 1)
         self.on_progress: Callable[[Scores], None] = lambda scores: None
-        self._population = Population(simulator, self.count)
+        self._population = Population(self.simulator)
         self._next_episode = FIRST_EPISODE
         self._began = time.monotonic()
         self._ends = [np.full(3, np.inf)]  # of each open block, as `_used` counts
@@ -72,13 +74,6 @@ class Scorer:
         """Episodes that have not been played."""
         self._next_episode += count
         return list(range(self._next_episode - count, self._next_episode))
-
-    def count(self, steps: int) -> None:
-        """Before these steps are taken. They are refused if the outermost block has no room."""
-        steps_end, seconds_end, _ = self._ends[:2][-1]
-        if self.steps + steps > steps_end or time.monotonic() - self._began > seconds_end:
-            raise OutOfBudgetError
-        self.steps += steps
 
     @property
     def affordable(self) -> float:
@@ -109,8 +104,25 @@ class Scorer:
     def _used(self) -> Any:
         return np.array([self.steps, time.monotonic() - self._began, self.episodes])
 
+    def _count(self, steps: int) -> None:
+        """Before these steps are taken. They are refused if the outermost block has no room."""
+        steps_end, seconds_end, _ = self._ends[:2][-1]
+        if self.steps + steps > steps_end or time.monotonic() - self._began > seconds_end:
+            raise OutOfBudgetError
+        self.steps += steps
+
     def _play(self, controllers: Sequence[Any], plan: Plan) -> Scores:
         return self._population.play(controllers, plan)
+
+
+class _Counted(Wrapper):
+    def __init__(self, inner: Simulator, count: Callable[[int], None]) -> None:
+        super().__init__(inner)
+        self._count = count
+
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        self._count(sum(len(each.world) for each in actions.values()))
+        return self.inner.step(actions)
 
 
 class _ClusterScorer(Scorer):
@@ -146,7 +158,7 @@ def _play_alone(
 ) -> tuple[Scores, int]:
     (controllers, plan), steps = item, list[int]()
     with open_simulator(source, runtime, len(controllers) * len(plan.episodes)) as simulator:
-        return Population(simulator, steps.append).play(controllers, plan), sum(steps)
+        return Population(_Counted(simulator, steps.append)).play(controllers, plan), sum(steps)
 
 
 @contextmanager

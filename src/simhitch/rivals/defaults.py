@@ -24,7 +24,7 @@ def default_rivals(
     with a note. Their episodes are not those of any other job that has this seed.
     """
     rivals: dict[str, Policy] = {}
-    budget = Budget(steps, math.inf if seconds is None else seconds, 5 * PID_EPISODES)
+    budget = Budget(steps, math.inf if seconds is None else seconds, 8 * PID_EPISODES)
     with open_scorer(source, runtime, seed) as scorer, scorer.spending(budget):
         spec = scorer.spec
         has_loops = any(role.loops for role in spec.roles.values())

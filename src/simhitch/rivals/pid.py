@@ -15,7 +15,7 @@ from simhitch.rivals.constant import constant_tunable, tune_constant
 from simhitch.rivals.pid_design import design_pid
 from simhitch.rivals.tuned import Tuned
 
-PID_EPISODES = 2000
+PID_EPISODES = 1200
 """What a pid is given when no budget is."""
 _STEP_SIZE = 0.07
 _OPTIONAL = "derivative_time", "feedforward"

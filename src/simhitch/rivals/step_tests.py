@@ -100,7 +100,6 @@ def record(
         plan = Plan(scorer.seed, episodes[first : first + simulator.worlds])
         with suppress(SimulatorError), np.errstate(all="ignore"):
             for progress in itertools.islice(play(simulator, made, plan, remember=True), steps):
-                scorer.count(sum(len(each.outcome) for each in progress.transitions.values()))
                 if made_by := progress.transitions.get(role):
                     kept = {name: made_by.memo[name] for name in (*columns, "episode")}
                     parts.append(kept | {"agent": made_by.outcome.agent})

@@ -35,7 +35,7 @@ from simhitch.tuning.result import START, TUNED, Tuning, range_in_words
 from simhitch.tuning.signature import means_classical, target_of, tunable_of
 
 DEFAULT_EPISODES = 100
-_EPISODES = 300  # of the search, for each number and for two more
+_EPISODES = 250  # of the search, for each number and for two more
 _SEARCH_SHARE = 0.9  # the rest is for the profiles
 _SECONDS_BETWEEN_LINES = 20
 

@@ -31,7 +31,7 @@ def tune(
     ] = None,
     steps: Annotated[
         int | None,
-        typer.Option(min=1, help="The search's budget. By default, 900 episodes or more."),
+        typer.Option(min=1, help="The search's budget. By default, about 1,000 episodes."),
     ] = None,
     minutes: Annotated[float | None, typer.Option(help="The search's budget, in time.")] = None,
     episodes: Annotated[
