@@ -42,6 +42,11 @@ class _Number:
         """The lowest and highest value of each element."""
         return np.broadcast_to(self.low, self.shape), np.broadcast_to(self.high, self.shape)
 
+    @cached_property
+    def compact_bounds(self) -> tuple[Array, Array]:
+        """A bound that all elements share is one number here, which NumPy is faster with."""
+        return np.asarray(self.low), np.asarray(self.high)
+
 
 @dataclass(frozen=True)
 class Real(_Number):
@@ -111,6 +116,10 @@ class Choice:
     def bounds(self) -> tuple[Array, Array]:
         first = np.broadcast_to(self.first, self.shape)
         return first, np.asarray(first + self.counts.reshape(self.shape) - 1)
+
+    @cached_property
+    def compact_bounds(self) -> tuple[Array, Array]:
+        return np.asarray(self.first), np.asarray(np.add(self.first, self.count) - 1)
 
     @property
     def dtype(self) -> type[np.generic]:

@@ -24,12 +24,19 @@ LOST: Final = 2
 
 def take(values: Values, index: Array | slice) -> dict[str, Array]:
     """The same rows of every column."""
+    if isinstance(index, np.ndarray) and index.dtype.kind == "i":  # several times as fast
+        return {name: column.take(index, 0) for name, column in values.items()}
     return {name: column[index] for name, column in values.items()}
 
 
 def join(parts: Sequence[Values]) -> dict[str, Array]:
     """The rows of all parts, end to end."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def key_of(world: Array, agent: Array) -> Array:
+    key: Array = (world.astype(np.int64, copy=False) << 32) + agent
+    return key
 
 
 @dataclass(slots=True)
@@ -57,8 +64,7 @@ class Rows:
     @property
     def key(self) -> Array:
         """One number for each (world, agent), which sorts as the pair does."""
-        key: Array = (self.world.astype(np.int64, copy=False) << 32) + self.agent
-        return key
+        return key_of(self.world, self.agent)
 
     def take(self, index: Array | slice) -> "Rows":
         return Rows(
@@ -72,7 +78,9 @@ class Rows:
         )
 
     def deciding(self) -> "Rows":
-        return self.take(np.flatnonzero(self.status == DECIDING)) if self.status.any() else self
+        if not np.count_nonzero(self.status):
+            return self
+        return self.take((self.status == DECIDING).nonzero()[0])
 
     @staticmethod
     def merge(parts: Sequence["Rows"]) -> "Rows":
@@ -94,7 +102,7 @@ class Rows:
             join(masks),
             join([part.hints for part in parts]),
         )
-        return rows.take(np.argsort(rows.key, kind="stable"))
+        return rows.take(rows.key.argsort(kind="stable"))
 
 
 @dataclass(slots=True)
@@ -112,8 +120,7 @@ class Frame:
 
     def deciding(self) -> dict[str, Rows]:
         """The rows that await an action, for each role that has any."""
-        waiting = {role: rows.deciding() for role, rows in self.rows.items()}
-        return {role: rows for role, rows in waiting.items() if len(rows)}
+        return {role: rows for role, each in self.rows.items() if (rows := each.deciding())}
 
     @staticmethod
     def merge(parts: Sequence["Frame"]) -> "Frame":

@@ -67,8 +67,7 @@ def checked_all(
     table = table_of(values, fields)
     if table is not None and len(table) == len(worlds) and _is_small(table):
         return values
-    if values.keys() != fields.keys():
-        raise _wrong_names(what, fields, values, int(worlds[0]) if len(worlds) else None)
+    _require_names(what, fields, values, worlds)
     return {name: checked(name, field, values[name], worlds) for name, field in fields.items()}
 
 
@@ -76,13 +75,16 @@ def checked_actions(
     fields: Mapping[str, Column], values: Mapping[str, Any], worlds: Array
 ) -> dict[str, Array]:
     """Actions as they are applied: a Real saturates at its bounds, as an actuator does."""
-    actions = dict(checked_all(fields, values, worlds, "action"))
+    _require_names("action", fields, values, worlds)
+    actions = {}
     for name, field in fields.items():
+        action = checked(name, field, values[name], worlds)
         if isinstance(field, Real):
-            low, high = field.bounds
-            actions[name] = np.minimum(np.maximum(actions[name], low, dtype=float), high)
+            low, high = field.compact_bounds
+            action = np.minimum(np.maximum(action.astype(float, copy=False), low), high)
         elif isinstance(field, Integer):
-            _require_within(name, field, actions[name], worlds)
+            _require_within(name, field, action, worlds)
+        actions[name] = action
     return actions
 
 
@@ -112,7 +114,7 @@ def unstacked(values: Values) -> list[dict[str, Any]]:
 
 def _is_small(array: Array) -> bool:
     """The sum of squares is the fastest proof that every number is finite and not too large."""
-    flat = array.ravel("K")
+    flat = array if array.ndim == 1 else array.ravel("K")
     return float(np.vdot(flat, flat)) <= _LARGEST
 
 
@@ -142,11 +144,24 @@ def _is_table(records: Any) -> bool:
 
 
 def _require_within(name: str, field: Column, array: Array, worlds: Array) -> None:
-    low, high = field.bounds
-    if np.count_nonzero((array < low) | (array > high)):
+    low, high = field.compact_bounds
+    if low.ndim or high.ndim or not array.size:
+        is_outside = bool(np.count_nonzero((array < low) | (array > high)))
+    else:
+        least, most = array.item(array.argmin()), array.item(array.argmax())
+        is_outside = least < low.item() or most > high.item()
+    if is_outside:
+        low, high = field.bounds
         inside = (array >= low) & (array <= high)
         element = tuple(np.argwhere(~inside)[0][1:])
         _require(inside, name, array, worlds, f"outside {low[element]:g} to {high[element]:g}")
+
+
+def _require_names(
+    what: str, fields: Mapping[str, Column], values: Mapping[str, Any], worlds: Array
+) -> None:
+    if values.keys() != fields.keys():
+        raise _wrong_names(what, fields, values, int(worlds[0]) if len(worlds) else None)
 
 
 def _require(good: Array, name: str, array: Array, worlds: Array, complaint: str) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simhitch.contract import Array, Choice, Column, Field, Integer, Real, Set, Values
+from simhitch.encoding.affine import Affine
 from simhitch.encoding.packed import table_of
 
 WIDEST = 1e6  # a wider range is a stand-in for "no bound", and says nothing of the scale
@@ -101,10 +102,13 @@ class ObservationCodec:
             for name, field in fields.items()
             if isinstance(field, Choice)
         }
+        self._is_numeric = all(isinstance(each, Real | Integer) for each in fields.values())
 
     def encode(self, observation: Values) -> Array:
-        if (table := table_of(observation, self.fields)) is not None:
-            return self._scaled(table, self._whole_scaling).astype(np.float32, order="C")
+        if self._is_numeric and self.fields:
+            table = self._table(observation)
+            table = self._whole_scaling.scaled(table) if self._whole_scaling else table
+            return self._clipped(table).astype(np.float32, order="C")
         rows = len(next(iter(observation.values())))
         flat = np.zeros((rows, self.width), np.float32)
         for name, span in self.spans.items():
@@ -152,20 +156,30 @@ class ObservationCodec:
             one_hot = np.zeros((*leading, width(field)), np.float32)
             np.put_along_axis(one_hot, places, 1, axis=-1)
             return one_hot
-        value = self._scaled(value, self._effective.get(name))
-        return value.reshape(*leading, math.prod(field.shape))
-
-    def _scaled(self, value: Array, scaling: Scaling | None) -> Array:
-        if scaling is not None:
+        if (scaling := self._effective.get(name)) is not None:
             value = (value - scaling.center) / scaling.scale
+        return self._clipped(value).reshape(*leading, math.prod(field.shape))
+
+    def _clipped(self, value: Array) -> Array:
         return value.clip(-self.clip, self.clip) if self.clip < math.inf else value
 
+    def _table(self, observation: Values) -> Array:
+        """The fields side by side, where all are numbers."""
+        if (table := table_of(observation, self.fields)) is not None:
+            return table
+        parts = []
+        for name, span in self.spans.items():
+            value = observation[name]
+            parts.append(value.reshape(len(value), span.stop - span.start))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
     @cached_property
-    def _whole_scaling(self) -> Scaling | None:
+    def _whole_scaling(self) -> Affine | None:
         center, scale = np.zeros(self.width), np.ones(self.width)
-        for name, each in self._effective.items():
-            center[self.spans[name]], scale[self.spans[name]] = each
-        return Scaling(center, scale) if self._effective else None
+        for name, span in self.spans.items():
+            if name in self._effective:
+                center[span], scale[span] = map(np.ravel, self._effective[name])
+        return Affine(center, scale) if self._effective else None
 
 
 class ActionCodec:
@@ -188,6 +202,7 @@ class ActionCodec:
             for name, field in fields.items()
             if normalize and not isinstance(field, Choice)
         }
+        self._scalings = {name: Affine(*each) for name, each in self.scaling.items()}
 
     def decode(self, flat: Array, allowed: Values | None = None) -> dict[str, Array]:
         """Physical values from the learner's array. `Checked` is what bounds a Real."""
@@ -201,13 +216,11 @@ class ActionCodec:
             if isinstance(field, Choice):
                 if allowed and name in allowed:
                     part = np.where(allowed[name], part, -np.inf)
-                groups = np.split(part, np.cumsum(field.counts)[:-1], axis=1)
-                best = np.stack([group.argmax(axis=1) for group in groups], axis=1)
-                values[name] = best.reshape(len(flat), *field.shape) + field.bounds[0]
+                values[name] = _best(field, part) + field.compact_bounds[0]
                 continue
-            value = part.reshape(len(flat), *field.shape)
-            if name in self.scaling:
-                value = value * self.scaling[name].scale + self.scaling[name].center
+            value = part.reshape((len(flat), *field.shape))
+            if name in self._scalings:
+                value = self._scalings[name].physical(value)
             if isinstance(field, Integer) and np.isfinite(value).all():
                 value = np.rint(value).clip(*field.bounds).astype(np.int64)
             values[name] = value
@@ -242,5 +255,15 @@ class ActionCodec:
         values, end = {}, 0
         for name, field in self.choices.items():
             part = indices[:, end : (end := end + len(field.counts))]
-            values[name] = part.reshape(len(part), *field.shape) + field.bounds[0]
+            values[name] = part.reshape((len(part), *field.shape)) + field.compact_bounds[0]
         return values
+
+
+def _best(field: Choice, scores: Array) -> Array:
+    """For each element, the index of its highest score."""
+    if isinstance(field.count, int):
+        best: Array = scores.reshape((len(scores), *field.shape, field.count)).argmax(axis=-1)
+        return best
+    groups = np.split(scores, np.cumsum(field.counts)[:-1], axis=1)
+    best = np.stack([group.argmax(axis=1) for group in groups], axis=1)
+    return best.reshape(len(scores), *field.shape)

@@ -72,25 +72,28 @@ class GlobalGenerators:
 
         Afterwards the caller's own generators are back in place.
         """
+        numpy, python = self._both
         watched = self._calls < _WATCHED_CALLS or _always_swapped.get()
-        swapped = [each for each in self._both if watched or each.drawn]
-        for each in self._both:
-            each.borrow(each in swapped)
+        swaps_numpy, swaps_python = watched or numpy.drawn, watched or python.drawn
+        numpy.borrow(swaps_numpy)
+        python.borrow(swaps_python)
         try:
-            for world in worlds if swapped else ():
-                for each in swapped:
-                    each.enter(world)
-                results.append(next(calls))
-                for each in swapped:
-                    each.leave(world)
+            if swaps_numpy or swaps_python:
+                swapped = [numpy] * swaps_numpy + [python] * swaps_python
+                for world in worlds:
+                    for each in swapped:
+                        each.enter(world)
+                    results.append(next(calls))
+                    for each in swapped:
+                        each.leave(world)
             results.extend(calls)
             if len(results) < len(worlds):
                 raise RuntimeError("StopIteration")  # which `extend` took for the end
         finally:
-            for each in self._both:
-                each.give_back(each in swapped)
+            numpy.give_back(swaps_numpy)
+            python.give_back(swaps_python)
         self._calls += len(results)
-        if self._both[0].drawn or self._both[1].drawn:
+        if numpy.drawn or python.drawn:
             self._on_draw()
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from simhitch.contract import (
     Real,
     Rows,
     Spec,
+    Values,
     unknown,
 )
 from simhitch.loading.user_code import check_count, option_names
@@ -36,6 +38,7 @@ from simhitch.stepping.worlds import (
 )
 
 _INSPECTED_STEPS = 2
+_GOES_ON, _FLAGS = {False}, {False, True}
 _GUARDS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 
 
@@ -56,9 +59,16 @@ class GymWorlds(Worlds):
         self._restarts = [member.restart for member in members]
         self._all_methods += self._bare_steps, self._restarts
         self._is_plain: bool | None = None
+        self._limit = members[0].limit
+        self._ones = np.ones(len(members))
         self._steps_made = np.zeros(len(members))
         for world, member in enumerate(members):
             member.steps = self._steps_made[world:].data
+
+    def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
+        if start or not self._is_plain:
+            return super().reset(worlds, seeds, start)
+        return self._read(worlds, self._restarted(worlds, seeds))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         (given,) = actions.values()
@@ -71,16 +81,18 @@ class GymWorlds(Worlds):
     def step_and_reset(
         self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
     ) -> Sequence[Frame]:
-        if not self._is_plain:
-            return super().step_and_reset(actions, worlds, seeds)
         (given,) = actions.values()
-        results = np.empty(self.worlds, object)
-        results[given.world] = np.fromiter(self._stepped(given), object)
-        self._generators.begin(worlds.tolist(), seeds.tolist())
-        begun = self._run(self._restarts, worlds, seeds.tolist(), name="reset")
-        results[worlds] = np.fromiter(begun, object)
         touched = union(given.world, worlds)
-        return [self._read(touched, results[touched].tolist())]
+        if not self._is_plain or len(touched) < len(given.world) + len(worlds):
+            return super().step_and_reset(actions, worlds, seeds)
+        results, places = self._stepped(given), touched.searchsorted(worlds).tolist()
+        for place, result in zip(places, self._restarted(worlds, seeds), strict=True):
+            results.insert(place, result)
+        return [self._read(touched, results)]
+
+    def _restarted(self, worlds: Array, seeds: Array) -> list[Any]:
+        self._generators.begin(worlds.tolist(), seeds.tolist())
+        return self._run(self._restarts, worlds, seeds.tolist(), name="reset")
 
     def _stepped(self, given: Actions) -> list[Any]:
         return self._run(self._bare_steps, given.world, self._spaces.write_all(given.values))
@@ -98,23 +110,24 @@ class GymWorlds(Worlds):
             self._is_plain = first.is_plain and not shared
 
     def _plain_frame(self, worlds: Array, results: list[Any]) -> Frame:
-        observations, rewards, *flags, infos = zip(*results, strict=True)
-        terminated, truncated = map(np.array, flags)
-        reward = np.array(rewards)
-        is_plain = terminated.dtype == truncated.dtype == bool
-        if not is_plain or terminated.ndim + truncated.ndim + reward.ndim != 3:
+        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        flags, reward = {*terminated, *truncated}, np.array(rewards)
+        if not flags <= _FLAGS or reward.ndim != 1 or reward.dtype.kind not in "fiub":
             raise TypeError
-        if reward.dtype.kind not in "fiub" or any(MASK in info for info in filter(None, infos)):
+        if any(infos) and any(MASK in info for info in filter(None, infos)):
             raise TypeError
-        observation = self._spaces.read_all(observations)
+        observation, count = self._spaces.read_all(observations), len(worlds)
         places = among(worlds, self.worlds)
-        self._steps_made[places] = time = self._steps_made[places] + 1
-        if limit := self.members[0].limit:
-            truncated |= time == limit
-        status = truncated * np.int8(TRUNCATED)
-        status[terminated] = TERMINATED
-        rows = {AGENT: Rows(worlds, np.zeros(len(worlds), np.int64), status, reward, observation)}
-        return Frame(rows, worlds, world_states(terminated | truncated), time)
+        self._steps_made[places] = time = self._steps_made[places] + self._ones[:count]
+        status = np.zeros(count, np.int8)
+        if self._limit and time.item(time.argmax()) == self._limit:
+            status[time == self._limit] = TRUNCATED
+        if flags != _GOES_ON:
+            for ending, marks in (TRUNCATED, truncated), (TERMINATED, terminated):
+                for place in compress(range(count), marks):
+                    status[place] = ending
+        rows = {AGENT: Rows(worlds, np.zeros(count, np.int64), status, reward, observation)}
+        return Frame(rows, worlds, world_states(status.astype(bool)), time)
 
 
 class GymWorld(SingleAgentWorld):
@@ -180,7 +193,8 @@ class GymWorld(SingleAgentWorld):
         observation, info = self._begun(seed, NOTHING)
         self.steps[0] = -1
         # Only what `step` returns is known to be the environment's own.
-        return copy.deepcopy(observation), 0.0, False, False, info
+        own = observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)
+        return own, 0.0, False, False, info
 
     def step(self, action: Record) -> TimeStep:
         return self.read(self.env.step(self.spaces.write(action)))

@@ -65,7 +65,7 @@ class Spaces:
             values: Iterable[Any] = observations
             for key in path:
                 values = map(itemgetter(key), values)
-            columns[name] = list(values)
+            columns[name] = list(values) if path else values
         return columns
 
     def overlap(self, one: Any, other: Any) -> bool:
@@ -212,4 +212,6 @@ def _column_writer(space: Any, path: _Path) -> Callable[[Values], Iterable[Any]]
     name, dtype = _name(path, "action"), _dtype(space)
     if space_kind(space) == "Discrete":
         return lambda actions: actions[name].tolist()
+    if getattr(space, "shape", ()):
+        return lambda actions: actions[name].astype(dtype)
     return lambda actions: map(np.asarray, actions[name].astype(dtype))

@@ -25,7 +25,7 @@ from simhitch.contract import (
     unknown,
 )
 from simhitch.encoding.checks import checked, checked_actions, checked_all, checked_reward
-from simhitch.stepping.waiting import Waiting, WaitingAlone, among, whole_numbers, world_numbers
+from simhitch.stepping.waiting import Waiting, WaitingAlone, whole_numbers, world_numbers
 
 
 class Wrapper(Simulator):
@@ -98,7 +98,8 @@ class Checked(Wrapper):
     def __init__(self, inner: Simulator) -> None:
         super().__init__(inner)
         self._seeds = np.zeros(self.worlds, np.int64)
-        self._frames = np.zeros(self.worlds, np.int64)  # in each world's episode so far
+        # Their sum is the frames of each world's episode so far. Most frames are of all worlds.
+        self._frames, self._whole_frames = np.zeros(self.worlds, np.int64), 0
         kind = WaitingAlone if self.spec.agent_count == 1 else Waiting
         self._waiting = kind(self.spec.roles, self.worlds)
 
@@ -137,7 +138,7 @@ class Checked(Wrapper):
             raise InputError(f"worlds must be given in ascending order, not {worlds}")
         if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds[seeds.argmin()] < 0:
             raise InputError(f"give each world one whole, non-negative seed, not {seeds}")
-        self._seeds[worlds], self._frames[worlds] = seeds, 0
+        self._seeds[worlds], self._frames[worlds] = seeds, -self._whole_frames
         return worlds, seeds.astype(np.int64)
 
     def _checked_actions(self, actions: Mapping[str, Actions]) -> Mapping[str, Actions]:
@@ -160,20 +161,25 @@ class Checked(Wrapper):
         return {name: checked(name, fields[name], value, worlds) for name, value in start.items()}
 
     def _enter(self, frame: Frame) -> Frame:
-        roles, metrics = self.spec.roles, frame.metrics
-        rows = {role: _checked_rows(roles[role], each) for role, each in frame.rows.items() if each}
+        rows, metrics = {}, frame.metrics
+        for role, each in frame.rows.items():
+            if len(each.world):
+                rows[role] = _checked_rows(self.spec.roles[role], each)
         # Only a supervisor loses worlds, and it has checked the rest.
         if self.spec.metrics and not has_losses(frame.state):
             metrics = checked_all(self.spec.metrics, metrics, frame.worlds, "metrics")
         frame = Frame(rows, frame.worlds, frame.state, frame.time, metrics)
-        self._frames[among(frame.worlds, self.worlds)] += 1
+        if len(frame.worlds) == self.worlds:
+            self._whole_frames += 1
+        else:
+            self._frames[frame.worlds] += 1
         self._waiting.enter(frame)
         return frame
 
     def _locate(self, error: SimulatorError) -> None:
         error.simulator = self.spec.name
         if error.world is not None:
-            error.step = int(self._frames[error.world])
+            error.step = int(self._frames[error.world]) + self._whole_frames
             error.seed = int(self._seeds[error.world])
 
 
@@ -188,7 +194,7 @@ def _checked_rows(role: Role, rows: Rows) -> Rows:
         rows.status,
         checked_reward(rows.reward, rows.world),
         checked_all(role.columns, rows.observation, rows.world, "observation"),
-        {name: _checked_mask(role, name, rows) for name in rows.allowed},
+        {name: _checked_mask(role, name, rows) for name in rows.allowed} if rows.allowed else {},
         rows.hints,
     )
 

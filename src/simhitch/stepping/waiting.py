@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from simhitch.contract import DECIDING, RUNNING, Actions, Array, Frame, InputError
+from simhitch.contract import DECIDING, ENDED, Actions, Array, Frame, InputError
 
+_INT64 = np.dtype(np.int64)
 _NOBODY = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
@@ -79,15 +80,17 @@ class WaitingAlone(Waiting):
 
     def __init__(self, roles: Iterable[str], worlds: int) -> None:
         super().__init__(roles, worlds)
-        self._running = np.zeros(worlds, bool)
+        self._state = np.full(worlds, ENDED, np.int8)
 
     def check(self, actions: Mapping[str, Actions]) -> None:
-        (world,) = self._running.nonzero()
-        self._open = dict.fromkeys(self._open, (world, np.zeros(len(world), np.int64)))
-        super().check(actions)
+        (world,) = np.logical_not(self._state).nonzero()  # RUNNING is 0
+        agent = np.zeros(len(world), np.int64)
+        if len(actions) != 1 or not _answers(*actions.values(), world, agent):
+            self._open = dict.fromkeys(self._open, (world, agent))
+            super().check(actions)
 
     def enter(self, frame: Frame) -> None:
-        self._running[among(frame.worlds, self._worlds)] = frame.state == RUNNING
+        self._state[among(frame.worlds, self._worlds)] = frame.state
 
 
 def among(worlds: Array, count: int) -> Array | slice:
@@ -100,7 +103,14 @@ def union(*worlds: Array) -> Array:
     return np.bincount(np.concatenate(worlds)).astype(bool).nonzero()[0]
 
 
+def is_same(one: Array, other: Array) -> bool:
+    """Whether two lists of numbers have the same type and entries; ten times as fast as NumPy."""
+    return one.dtype == other.dtype and one.tobytes() == other.tobytes()
+
+
 def whole_numbers(given: object) -> Array:
+    if type(given) is np.ndarray and given.dtype is _INT64 and given.ndim == 1:
+        return given
     numbers = np.asarray(given)
     if numbers.ndim != 1 or numbers.dtype.kind not in "iu":
         raise InputError(f"worlds and agents must be lists of whole numbers, not {numbers}")
@@ -117,4 +127,4 @@ def world_numbers(given: object, worlds: int) -> Array:
 def _answers(given: Actions | None, world: Array, agent: Array) -> bool:
     if given is None:
         return not len(world)
-    return given.world.tobytes() == world.tobytes() and given.agent.tobytes() == agent.tobytes()
+    return is_same(given.world, world) and is_same(given.agent, agent)

@@ -175,7 +175,7 @@ class Worlds(Simulator):
     ) -> list[Any]:
         """Each world's answer to one call. An exception is put down to its world."""
         numbers = worlds.tolist()
-        chosen = map(methods.__getitem__, numbers)
+        chosen = methods if len(numbers) == self.worlds else [methods[each] for each in numbers]
         results: list[Any] = []
         try:
             if self._threads:
