@@ -87,22 +87,29 @@ class Rows:
         """The rows of several frames, sorted. A mask that only some have allows all in the rest."""
         if len(parts) == 1:
             return parts[0]
-        widths = {name: mask.shape[1] for part in parts for name, mask in part.allowed.items()}
-        masks = [
-            {name: np.ones((len(part), width), bool) for name, width in widths.items()}
-            | dict(part.allowed)
-            for part in parts
-        ]
         rows = Rows(
             np.concatenate([part.world for part in parts]),
             np.concatenate([part.agent for part in parts]),
             np.concatenate([part.status for part in parts]),
             np.concatenate([part.reward for part in parts]),
             join([part.observation for part in parts]),
-            join(masks),
+            _joined_masks(parts),
             join([part.hints for part in parts]),
         )
         return rows.take(rows.key.argsort(kind="stable"))
+
+
+def _joined_masks(parts: Sequence[Rows]) -> dict[str, Array]:
+    widths = {name: mask.shape[1] for part in parts for name, mask in part.allowed.items()}
+    return {
+        name: np.concatenate(
+            [
+                part.allowed[name] if name in part.allowed else np.ones((len(part), width), bool)
+                for part in parts
+            ]
+        )
+        for name, width in widths.items()
+    }
 
 
 @dataclass(slots=True)

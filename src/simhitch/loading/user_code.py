@@ -116,6 +116,8 @@ def check_options(
     function: Callable[..., Any], options: Mapping[str, Any], others: Collection[str] = ()
 ) -> None:
     """Refuses an option that `function` does not take. `others` may be offered as near matches."""
+    if not options:
+        return
     parameters = inspect.signature(function).parameters.values()
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         known = option_names(function)

@@ -2,7 +2,6 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -143,8 +142,9 @@ class _Generator(ABC):
     @abstractmethod
     def _load(self, world: int) -> None: ...
 
+    @abstractmethod
     def _store(self, world: int) -> None:
-        """Keeps the state for `_load`, unless that is kept in place."""
+        """Keeps the state for `_load`."""
 
 
 class _NumpyGenerator(_Generator):
@@ -152,7 +152,8 @@ class _NumpyGenerator(_Generator):
 
     def __init__(self) -> None:
         super().__init__()
-        self._bits: dict[int, np.random.MT19937] = defaultdict(np.random.MT19937)
+        self._bits: dict[int, np.random.MT19937] = {}
+        self._spare = np.random.MT19937(0)  # for worlds that have never drawn: making one is slow
         self._bait, self._twin = np.random.MT19937(0), np.random.MT19937(0)
 
     def borrow(self, swapped: bool) -> None:
@@ -170,7 +171,11 @@ class _NumpyGenerator(_Generator):
         return np.random.random()
 
     def _load(self, world: int) -> None:
-        set_bit_generator(self._bits[world])
+        set_bit_generator(self._bits.get(world, self._spare))
+
+    def _store(self, world: int) -> None:
+        if world not in self._bits:
+            self._bits[world], self._spare = self._spare, np.random.MT19937(0)
 
 
 class _PythonGenerator(_Generator):

@@ -16,7 +16,7 @@ from simhitch.contract import Array, InputError, Rows
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SEED_BITS = 31  # so that every simulator can take a seed, even as a Java int
 _HASHED = 1024  # the first episodes of a run keep the seeds that release 0.1 gave them
-_SEEDS_AHEAD = 16
+_SEEDS_AHEAD, _EPISODES_AHEAD = 16, 1024
 MOST_EMPTY_EPISODES = 100
 """Seeds that a face tries, in a row, for an episode that reaches its first decision."""
 
@@ -81,6 +81,24 @@ def _permuted(seed: int, episodes: Array) -> Array:
         bits = ((bits ^ key) & mask) * 0x2C1B3C6D & mask
         bits ^= bits >> 15
     return bits
+
+
+class EpisodeSeeds:
+    """`episode_seeds` for numbers that mostly count up. A few cost as much as a thousand."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._first = seed, 0
+        self._ahead = np.empty(0, np.int64)
+
+    def __getitem__(self, episodes: Array) -> Array:
+        least, most = episodes.item(episodes.argmin()), episodes.item(episodes.argmax())
+        if not self._first <= least <= most < self._first + len(self._ahead):
+            if most - least >= _EPISODES_AHEAD:
+                return episode_seeds(self._seed, episodes)
+            self._first = least
+            self._ahead = episode_seeds(self._seed, least + np.arange(_EPISODES_AHEAD))
+        seeds: Array = self._ahead[episodes - self._first]
+        return seeds
 
 
 def run_seed(seed: int | None) -> int:

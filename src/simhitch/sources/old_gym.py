@@ -57,6 +57,9 @@ def _old_np_random(seed: int | None = None) -> tuple[_OldGenerator, int | None]:
 class _GymnasiumAsGym(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Answers `import gym.x` with the contents of `gymnasium.x`."""
 
+    def __init__(self) -> None:
+        self.loaded: list[str] = []
+
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
@@ -68,6 +71,7 @@ class _GymnasiumAsGym(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
+        self.loaded.append(module.__name__)
         original = importlib.import_module(module.__name__.replace("gym", "gymnasium", 1))
         vars(module).update({k: v for k, v in vars(original).items() if not k.startswith("__")})
         if module.__name__ in ("gym", "gym.core"):
@@ -96,9 +100,8 @@ def gym_importable() -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(stand_in)
-        for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] == "gym" and module.__loader__ is stand_in:
-                del sys.modules[name]
+        for name in stand_in.loaded:
+            sys.modules.pop(name, None)
 
 
 def registries() -> list[dict[str, Any]]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from simhitch.contract import (
     LOST,
-    RUNNING,
     Actions,
     Array,
     Choice,
@@ -40,7 +39,7 @@ class Plan:
     """Fixed starts, indexed by episode number."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Ended:
     """Episodes that have just ended; every array has one entry for each."""
 
@@ -53,7 +52,7 @@ class Ended:
     metrics: Values
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Progress:
     """What one step brought. A memo's "episode" is the number of its decision's episode."""
 
@@ -148,7 +147,7 @@ class Rollout:
     def _note(self, frame: Frame, ended: list[Ended]) -> Array:
         """Adds the frame's finished episodes to `ended`, and gives their worlds."""
         self.time[frame.worlds] = frame.time
-        over = frame.state != RUNNING
+        (over,) = frame.state.nonzero()  # RUNNING is 0
         worlds: Array = frame.worlds[over]
         if len(worlds):
             ended.append(

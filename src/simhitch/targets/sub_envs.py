@@ -16,6 +16,7 @@ from simhitch.contract import (
     InputError,
     Simulator,
     Spec,
+    Values,
     take,
 )
 from simhitch.encoding.packed import table_of
@@ -82,8 +83,10 @@ class SubEnvs:
 
     def step(self, actions: Any) -> None:
         """`actions` has an entry for every sub-environment."""
-        self._enter(self.simulator.step(self._answers(actions, slice(None))))
-        self._count_step(slice(None))
+        answers = Actions(self._world, self._agent, self._decoded(actions))
+        self._enter(self.simulator.step({self._role: answers}))
+        if self._max_steps is not None:
+            self._count_step(slice(None))
 
     def step_or_reset(self, actions: Any) -> None:
         """Resets the worlds that have ended, and steps the others."""
@@ -91,12 +94,16 @@ class SubEnvs:
         if not len(over):
             self.step(actions)
         elif len(over) < len(self.state):
-            (running,) = (self.state == RUNNING).nonzero()
-            answers = self._answers(actions, self.of(running))
-            for frame in self.simulator.step_and_reset(answers, over, self._seeds.take(over)):
+            (running,) = np.logical_not(self.state).nonzero()
+            envs, seeds = self.of(running), self._seeds.take(over)
+            values = take(self._decoded(actions), envs)
+            answers = {self._role: Actions(self._world[envs], self._agent[envs], values)}
+            for frame in self.simulator.step_and_reset(answers, over, seeds):
                 self._enter(frame)
-            self.reward[self.of(over)], self._steps[over] = 0, 0
-            self._count_step(running)
+            self.reward[self.of(over)] = 0
+            if self._max_steps is not None:
+                self._steps[over] = 0
+                self._count_step(running)
             over = over[self.state[over].nonzero()]
         if len(over):
             self.reset(over)
@@ -116,8 +123,12 @@ class SubEnvs:
 
     def details(self) -> dict[str, Array]:
         """What belongs in `info`, with an entry for each sub-environment."""
-        metrics = self._metrics.repeat(self.agents, 0) if self.agents > 1 else self._metrics.copy()
-        details = dict(zip(self._metric_fields, metrics.T, strict=False))
+        details: dict[str, Array] = {}
+        if self._metric_fields:
+            metrics = (
+                self._metrics.repeat(self.agents, 0) if self.agents > 1 else self._metrics.copy()
+            )
+            details.update(zip(self._metric_fields, metrics.T, strict=False))
         if self._masked:
             details["action_mask"] = self._masks.view(np.int8).copy()
         if has_losses(self.state):
@@ -130,11 +141,12 @@ class SubEnvs:
             raise InputError(f"{self.simulator.spec.name} draws no images")
         return image
 
-    def _answers(self, actions: Any, envs: Array | slice) -> dict[str, Actions]:
-        spans = self.view.action_codec.spans
-        allowed = {name: self._masks[:, spans[name]] for name in self._masked}
-        values = take(self.view.actions(actions, self.count, allowed), envs)
-        return {self._role: Actions(self._world[envs], self._agent[envs], values)}
+    def _decoded(self, actions: Any) -> Values:
+        allowed = None
+        if self._masked and not self.view.action_codec.discrete:
+            spans = self.view.action_codec.spans
+            allowed = {name: self._masks[:, spans[name]] for name in self._masked}
+        return self.view.actions(actions, self.count, allowed)
 
     def _start(self, options: Mapping[str, Any] | None) -> dict[str, Array]:
         """A start field has one value for all worlds, or a value for each."""
@@ -173,10 +185,9 @@ class SubEnvs:
             self._masks[envs, self.view.action_codec.spans[name]] = rows.allowed.get(name, True)
 
     def _count_step(self, worlds: Array | slice) -> None:
-        if self._max_steps is not None:
-            self._steps[worlds] += 1
-            (due,) = ((self._steps >= self._max_steps) & (self.state == RUNNING)).nonzero()
-            self.state[due], self.status[self.of(due)] = ENDED, TRUNCATED
+        self._steps[worlds] += 1
+        (due,) = ((self._steps >= self._max_steps) & (self.state == RUNNING)).nonzero()
+        self.state[due], self.status[self.of(due)] = ENDED, TRUNCATED
 
     def _some_left(self, frame: Frame) -> bool:
         rows = frame.rows[self._role]

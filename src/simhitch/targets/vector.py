@@ -11,6 +11,8 @@ from simhitch.targets.spaces import render_metadata
 from simhitch.targets.sub_envs import SubEnvs
 
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
+# NumPy compares with an array of the same type in half the time.
+_TERMINATED, _TRUNCATED = np.array(TERMINATED, np.int8), np.array(TRUNCATED, np.int8)
 
 
 class VectorFace(VectorEnv[Array, Array, Array]):
@@ -60,7 +62,7 @@ class VectorFace(VectorEnv[Array, Array, Array]):
             envs.step_or_reset(actions)
         else:
             envs.step(actions)
-        outcome = envs.reward.copy(), envs.status == TERMINATED, envs.status == TRUNCATED
+        outcome = envs.reward.copy(), envs.status == _TERMINATED, envs.status == _TRUNCATED
         info = self._info()
         if self._mode is AutoresetMode.SAME_STEP and np.count_nonzero(envs.state):
             final = self._final(info)
@@ -87,7 +89,9 @@ class VectorFace(VectorEnv[Array, Array, Array]):
 
     def _info(self) -> dict[str, Any]:
         details = self._envs.details()
-        return details | {f"_{name}": self._every_env for name in details}
+        for name in list(details):
+            details[f"_{name}"] = self._every_env
+        return details
 
     def _final(self, info: dict[str, Any]) -> dict[str, Any]:
         ended = self._envs.status != 0
