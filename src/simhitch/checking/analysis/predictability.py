@@ -67,6 +67,8 @@ def unexplained_reward(
     share = float(np.mean(left**2) / rewards.var())
     if share < _UNEXPLAINED or _correlation(left[1:][follows], left[:-1][follows]) < persistence:
         return None
+    if min(_neighbour_error(each, rewards, episode) for each in views[:2]) < _UNEXPLAINED:
+        return None  # it is observed, and only too rugged for the fit
     first = left[np.r_[True, ~follows]]
     return Unexplained(min(share, 1), bool(first.var() > left.var() / 2))
 
@@ -129,6 +131,14 @@ def residuals(inputs: Array, targets: Array, groups: Array) -> Array:
         weights = np.linalg.solve(gram, known.T @ (targets[~held] - mean))
         left[held] = targets[held] - mean - (inputs[held] - centre) @ weights
     return left
+
+
+def _neighbour_error(inputs: Array, targets: Array, groups: Array) -> float:
+    """The share of the variance that the nearest row of another group leaves unexplained."""
+    inputs, asked = _standardised(inputs), slice(None, None, len(targets) // _FEWEST_ROWS)
+    distances = (inputs**2).sum(axis=1) - 2 * inputs[asked] @ inputs.T
+    nearest = np.where(groups[asked, None] == groups, np.inf, distances).argmin(axis=1)
+    return float(np.mean((targets[asked] - targets[nearest]) ** 2) / 2 / targets.var())
 
 
 def _usable(trajectories: Sequence[Trajectory], shortest: int) -> list[Trajectory]:

@@ -15,10 +15,11 @@ from gymnasium import Space
 from simhitch.checking.inspection.locations import methods, own_classes
 from simhitch.checking.inspection.values import SCALARS, step_to
 
+DEEPEST = 5
+
 _MOST_PLACES = 3000
 _MOST_ENTRIES = 100
 _LONGEST_VECTOR = 16
-_DEEPEST = 5
 _CODE = (type, ModuleType, FunctionType)
 _OPAQUE = (*SCALARS, *_CODE, MethodType, Logger)
 
@@ -55,10 +56,10 @@ def wrappers(env: Any) -> dict[str, Any]:
     return {type(each).__name__: each for each in takewhile(lambda e: e is not inner, layers(env))}
 
 
-def held(env: Any) -> Iterator[Attribute]:
+def held(env: Any, deepest: int = DEEPEST) -> Iterator[Attribute]:
     """What an environment holds, as `self`, and what its wrappers hold; nearest first."""
     roots = {"self": getattr(env, "unwrapped", env), **wrappers(env)}
-    return _walk([Attribute(*each) for each in roots.items()], ())
+    return _walk([Attribute(*each) for each in roots.items()], (), deepest)
 
 
 def shared(instance: Any) -> Iterator[Attribute]:
@@ -155,7 +156,9 @@ def _is_set(cell: Any) -> bool:
     return True
 
 
-def _walk(roots: list[Attribute], closed: tuple[type, ...]) -> Iterator[Attribute]:
+def _walk(
+    roots: list[Attribute], closed: tuple[type, ...], deepest: int = DEEPEST
+) -> Iterator[Attribute]:
     queue, visited = deque((root, 0) for root in roots), set()
     for _ in range(_MOST_PLACES):
         if not queue:
@@ -166,7 +169,7 @@ def _walk(roots: list[Attribute], closed: tuple[type, ...]) -> Iterator[Attribut
         elif id(place.value) not in visited:
             visited.add(id(place.value))
             yield place
-            if depth < _DEEPEST and not isinstance(place.value, closed):
+            if depth < deepest and not isinstance(place.value, closed):
                 queue.extend((child, depth + 1) for child in _children(place.path, place.value))
 
 

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 from simhitch.checking.drivers.base import Driver
@@ -19,6 +20,7 @@ from simhitch.checking.playing.episodes import Episode, Plan
 from simhitch.checking.playing.policies import ActionMapper, Actor
 
 _MOST_BYTES = 32_000_000  # of observations in one episode's record
+_FULL_WALKS = 3
 
 
 class Instance:
@@ -37,13 +39,18 @@ class Instance:
         self.latest: Episode | None = None
         self.shared_generators = generators.OUTSIDE | generators.find(state.shared(self.inner))
         self.integer = integer
+        self._walks, self._depth = count(), 2
         self._mappers: dict[Any, ActionMapper] = {}
 
     def generators(self) -> dict[str, Any]:
         """Every generator that it can draw from, by name."""
         if hasattr(self.inner, "_np_random"):
             _ = self.inner.np_random  # Gymnasium makes it on first use
-        return self.shared_generators | generators.find(state.held(self.inner))
+        # Walking all that it holds can cost more than an episode, so that is done only at first.
+        is_early = next(self._walks) < _FULL_WALKS
+        found = generators.find(state.held(self.inner, state.DEEPEST if is_early else self._depth))
+        self._depth = max([self._depth, *(path.count(".") + path.count("[") for path in found)])
+        return self.shared_generators | found
 
     def mapper(self, agent: Any) -> ActionMapper:
         space, known = self.driver.space("action", agent), self._mappers.get(agent)

@@ -1,0 +1,7 @@
+"""Says why a run did not learn what was meant, and what its policy does."""
+
+from simhitch.diagnosis.curves import LearningCurve, early_warning
+from simhitch.diagnosis.run import Diagnosis, diagnose
+from simhitch.diagnosis.symptom import Symptom
+
+__all__ = ["Diagnosis", "LearningCurve", "Symptom", "diagnose", "early_warning"]
