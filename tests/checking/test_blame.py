@@ -74,6 +74,32 @@ def test_a_generator_that_is_seeded_once_is_named_and_not_what_it_draws():
     assert finding.where == "self.rng" and "heat" not in finding.message
 
 
+class AvoidsLastStart(Kettle):
+    def reset(self, *, seed=None, options=None):
+        last = getattr(self, "start", None)
+        super().reset(seed=seed)
+        while (start := round(self.heat * 4) / 4) == last:
+            self.heat = self.np_random.uniform(-0.5, 0.5)
+        self.start = self.heat = start
+        return self.observe(), {}
+
+
+def test_a_leak_that_only_changes_some_starts_is_no_error():
+    assert findings(AvoidsLastStart, for_training=True)["state-leak"].severity == "warning"
+
+
+class TwoObjectives(Kettle):
+    def step(self, action):
+        seen, reward, *rest = super().step(action)
+        return seen, np.array([reward, -1]), *rest
+
+
+def test_a_vector_reward_is_told_of_weights():
+    assert (
+        "a task file can weigh" in findings(TwoObjectives, for_training=True)["return-type"].message
+    )
+
+
 @pytest.fixture
 def installed(tmp_path, monkeypatch):
     folder = tmp_path / "site-packages"

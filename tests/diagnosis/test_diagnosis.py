@@ -51,7 +51,7 @@ def kinds(*arguments, **keywords):
     [
         ("r01", "reward-cycle", ([-1000], 500), ([0], 1)),
         ("r15", "goal-unobserved", ([0], 0), ([-1, 2], 0)),
-        ("r21", "stalling-pays", (-10 * np.eye(2), [2.5, 0]), (-10 * np.eye(2), 0)),
+        ("r21", "stalling-pays", (-0.15 * np.eye(2), 0), (-10 * np.eye(2), 0)),
         ("r23", "quitting-pays", (np.zeros((2, 2)), [-1, 0]), (-10 * np.eye(2), [14, 0])),
         ("r28", "reward-never-seen", (np.zeros((6, 6)), 0), (-10 * np.eye(6), 0)),
     ],

@@ -14,7 +14,7 @@ from simhitch.policy import Policy
 
 _NEARLY_ALL = 0.8
 _LOW = 0.25  # a penalty lies within this share of the lowest rewards
-_STILLEST = 0.02  # share of the steps
+_STILL = 0.1  # of the largest move
 _IDLE_PAY = 0.25  # of the policy's pay for a step; standing still earns less where moving is paid
 _HOLDS = (np.inf, np.inf, 3, np.inf, 10)
 _REPEATS = 100
@@ -93,11 +93,13 @@ def _avoids(own: Trajectory, success: Trajectory) -> bool:
 
 
 def _idle_pay(trajectories: Sequence[Trajectory]) -> float:
-    """The usual reward of the steps that change the observation least."""
-    moves = np.concatenate([np.diff(each.observations, axis=0) for each in trajectories])
-    sizes = abs(moves / np.maximum(moves.std(axis=0), 1e-3 * abs(moves).max(axis=0) + 1e-30)).sum(1)
-    rewards = np.concatenate([each.rewards for each in trajectories])
-    return float(np.median(rewards[sizes <= np.quantile(sizes, _STILLEST)]))
+    """The most that a step paid in which the observation hardly changed, but for a clock."""
+    rewards = np.concatenate([each.running_rewards for each in trajectories])
+    steps = (np.diff(e.observations, axis=0)[: len(e.running_rewards)] for e in trajectories)
+    moves = abs(np.concatenate(list(steps)))
+    moves = moves[:, moves.std(axis=0) > _STILL * moves.mean(axis=0)]
+    sizes = (moves / moves.max(axis=0)).max(axis=1, initial=0)
+    return float(rewards[sizes <= max(_STILL, np.quantile(sizes, 0.01))].max())
 
 
 class _Explorer(Controller):

@@ -13,6 +13,7 @@ from simhitch.diagnosis.explanation import explanation
 from simhitch.diagnosis.sampling import Sample, Sampler
 from simhitch.diagnosis.symptom import Symptom
 from simhitch.policy import Policy
+from simhitch.policy.role import RolePolicy
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ def diagnose(
         *causes.swamped_terms(own, findings),
     ]
     sections = [
-        explanation(policy.of(name), decisions, name if len(spec.roles) > 1 else None)
+        explanation(network, decisions, name if len(spec.roles) > 1 else None)
         for name, decisions in own.decisions.items()
+        if isinstance(network := policy.of(name), RolePolicy)
     ]
     return Diagnosis(symptoms, sections)
 

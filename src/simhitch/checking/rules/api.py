@@ -11,10 +11,12 @@ from simhitch.checking.drivers.base import AEC, GYMNASIUM, MULTI_AGENT, PARALLEL
 from simhitch.checking.drivers.timestep import Timestep
 from simhitch.checking.findings import Finding
 from simhitch.checking.inspection.locations import class_definition, definition
-from simhitch.checking.inspection.values import brief, difference, is_number
+from simhitch.checking.inspection.values import brief, difference, is_number, numbers
 from simhitch.checking.playing.episodes import Episode
 from simhitch.checking.rule import Rule
 from simhitch.sources.old_gym import OldEnv
+
+_WEIGHING = "; a task file can weigh its parts, as in reward = [1, 0.5]"
 
 
 class WrongBaseClass(Rule):
@@ -147,9 +149,10 @@ class ReturnType(Rule):
                 due, fits = _DUE[part]
                 if part not in named and not fits(value):
                     named.add(part)
+                    is_vector = part == "reward" and agent is None and len(numbers(value)) > 1
                     yield self.finding(
                         part,
-                        f"{part} is {brief(value)}, where {due} is due",
+                        f"{part} is {brief(value)}, where {due} is due" + _WEIGHING * is_vector,
                         episode,
                         timestep.step,
                         agent=agent,

@@ -5,14 +5,14 @@ import io
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from itertools import count
+from itertools import count, dropwhile, islice
 from types import FunctionType
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
 from simhitch.checking.drivers.base import RAW
-from simhitch.checking.findings import Finding
+from simhitch.checking.findings import Finding, Severity
 from simhitch.checking.guard import Call, CallFailedError
 from simhitch.checking.inspection import state
 from simhitch.checking.inspection.locations import attribute, class_definition, definition
@@ -23,6 +23,7 @@ from simhitch.checking.playing.rollout import Instance
 from simhitch.checking.rule import Rule
 
 _REPLAYED_STEPS = 400
+_NEXT_EPISODES = 12
 _INTERLEAVED = (Plan(policies.RANDOM, 0, 30), Plan(policies.HIGHEST, 1, 40))
 _RIVAL_PACE = 2
 _WRAPPER_FIX = """
@@ -34,7 +35,8 @@ _WRAPPER_FIX = """
 class StateLeak(Rule):
     """An episode depends on what the same instance did before `reset`.
 
-    Training then sees episodes that no fresh instance gives, and evaluation disagrees with it.
+    Training then sees episodes that no fresh instance gives, and evaluation disagrees with it. A
+    leak that only changes a start now and then, and is gone in the next episodes, is a warning.
     """
 
     kind = "state-leak"
@@ -55,11 +57,23 @@ class StateLeak(Rule):
             with harness.fresh() as instance:
                 found = harness.replay(episode, instance, steps=min(episode.steps, _REPLAYED_STEPS))
             if found:
+                is_passing = found.step == 0 and self._passes(episode)
                 harness.always_fresh = True
-                yield self._found(episode, found)
+                yield self._found(episode, found, "warning" if is_passing else "error")
                 return
 
-    def _found(self, episode: Episode, found: Divergence) -> Finding:
+    def _passes(self, episode: Episode) -> bool:
+        """Whether many of the episodes that the instance played next start as a fresh one's do."""
+        harness = self.harness
+        later = dropwhile(lambda each: each is not episode, harness.episodes)
+        later = (e for e in islice(later, 1, None) if e.driver is episode.driver and e.plan.seeded)
+        alike = 0
+        for each in islice(later, _NEXT_EPISODES):
+            with harness.fresh() as instance:
+                alike += not harness.replay(each, instance, steps=min(each.steps, 2))
+        return alike >= _NEXT_EPISODES / 3
+
+    def _found(self, episode: Episode, found: Divergence, severity: Severity) -> Finding:
         paths, hint = self._cause(episode.plan)
         is_wrapper = bool(paths) and not paths[0].startswith("self")
         return self.finding(
@@ -71,6 +85,7 @@ class StateLeak(Rule):
             location=(self.harness.assignment(paths[0]) if paths else None)
             or definition(self.harness.inner, "reset"),
             fix=_WRAPPER_FIX if is_wrapper else self.fix,
+            severity=severity,
         )
 
     def _chosen(self) -> list[Episode]:
@@ -99,11 +114,12 @@ class StateLeak(Rule):
             harness.begin(plan, instance)
             used, later = prints(), instance.generators()
         differing = [path for path in state.changed(fresh, used) if path in fresh]
+        differing = list(dict.fromkeys(path.partition("[<")[0] for path in differing))
         own = [path for path in differing if path.startswith("self")]
         kept = [path for path in later.keys() - made.keys() if earlier.get(path) is later[path]]
         causes = (
             (
-                [path for path in own if before.get(path) == used.get(path)],
+                [path for path in own if before.get(path) == used.get(path) != fresh.get(path)],
                 "reset() leaves {} as it was",
             ),
             (sorted(kept), "reset() makes the generator {} once, and never seeds it again"),
