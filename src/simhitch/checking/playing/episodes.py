@@ -63,7 +63,7 @@ class Plan(NamedTuple):
     """Makes what is sent as a discrete action, in place of the instance's usual type."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Episode:
     plan: Plan
     driver: Driver

@@ -4,8 +4,8 @@ import copy
 import io
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from itertools import count, dropwhile, islice
+from contextlib import nullcontext, suppress
+from itertools import count
 from types import FunctionType
 from typing import Any
 
@@ -23,7 +23,7 @@ from simhitch.checking.playing.rollout import Instance
 from simhitch.checking.rule import Rule
 
 _REPLAYED_STEPS = 400
-_NEXT_EPISODES = 12
+_NEXT_EPISODES, _NEXT_STEPS = 12, 50
 _INTERLEAVED = (Plan(policies.RANDOM, 0, 30), Plan(policies.HIGHEST, 1, 40))
 _RIVAL_PACE = 2
 _WRAPPER_FIX = """
@@ -57,20 +57,22 @@ class StateLeak(Rule):
             with harness.fresh() as instance:
                 found = harness.replay(episode, instance, steps=min(episode.steps, _REPLAYED_STEPS))
             if found:
-                is_passing = found.step == 0 and self._passes(episode)
+                is_passing = not (found.step or harness.factory.outside) and self._passes(episode)
                 harness.always_fresh = True
                 yield self._found(episode, found, "warning" if is_passing else "error")
                 return
 
     def _passes(self, episode: Episode) -> bool:
-        """Whether many of the episodes that the instance played next start as a fresh one's do."""
-        harness = self.harness
-        later = dropwhile(lambda each: each is not episode, harness.episodes)
-        later = (e for e in islice(later, 1, None) if e.driver is episode.driver and e.plan.seeded)
-        alike = 0
-        for each in islice(later, _NEXT_EPISODES):
-            with harness.fresh() as instance:
-                alike += not harness.replay(each, instance, steps=min(each.steps, 2))
+        """Whether many of the episodes that follow it are as a fresh instance's."""
+        harness, alike = self.harness, 0
+        earlier = harness.episodes[: harness.episodes.index(episode) + 1]
+        with suppress(NotTriedError), harness.fresh() as used:
+            for each in (e for e in earlier if e.driver is episode.driver):
+                harness.play(each.plan, used)
+            for seed in range(_NEXT_EPISODES):
+                following = harness.play(Plan(policies.RANDOM, seed, _NEXT_STEPS), used)
+                with harness.fresh() as instance:
+                    alike += not harness.replay(following, instance)
         return alike >= _NEXT_EPISODES / 3
 
     def _found(self, episode: Episode, found: Divergence, severity: Severity) -> Finding:
