@@ -5,7 +5,7 @@ from typing import Any
 from simhitch.loading.extras import needs
 
 with needs("sb3", "simhitch.sb3"):
-    from simhitch.training.sb3.student import FieldsExtractor
+    from simhitch.training.sb3.extractor import FieldsExtractor
 
 __all__ = ["policy_kwargs"]
 

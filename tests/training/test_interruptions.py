@@ -20,11 +20,13 @@ def test_a_stopped_run_leaves_a_policy_and_goes_on(tmp_path, name):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
     ) as process:
-        while process.poll() is None and not (
-            checkpoint.exists() and load_checkpoint(checkpoint).steps
-        ):
-            time.sleep(0.1)
-        process.send_signal(getattr(signal, name))
+        try:
+            while process.poll() is None and not (
+                checkpoint.exists() and load_checkpoint(checkpoint).steps
+            ):
+                time.sleep(0.1)
+        finally:
+            process.send_signal(getattr(signal, name))
         said = process.communicate(timeout=120)[1]
     assert process.returncode != 0 and "Traceback" not in said
     assert name == "SIGKILL" or "--resume" in said

@@ -10,16 +10,19 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import simhitch
 from simhitch import InputError
 from simhitch.execution.resolve import make
+from simhitch.execution.runtime import Runtime
+from simhitch.sources.source import Source
 from simhitch.training.advantages import Trajectories, value_offset
 from simhitch.training.checkpoint import load_checkpoint
-from simhitch.training.learner import Job
+from simhitch.training.learner import Problem
 from simhitch.training.sb3 import sb3_learner
 from simhitch.training.settings import Settings, choose_settings
+from simhitch.training.warmup import warm_up
 from tests.envs import Counter, Doors, Nested, Parcels, Thermostat, Unreliable
 from tests.many_agents import Shifts
 from tests.strategies import values_of
 
-both_libraries = pytest.mark.parametrize("library", ["sb3", "rllib"])
+every_library = pytest.mark.parametrize("library", [None, "sb3", "rllib"])
 
 
 def train(source, folder, steps, **keywords):
@@ -31,13 +34,17 @@ def train(source, folder, steps, **keywords):
 @pytest.mark.parametrize(
     ("source", "algo", "library", "steps", "least"),
     [
-        (Thermostat, "ppo", "sb3", 8000, -20),  # at random: -67
+        (Thermostat, "ppo", None, 8000, -15),  # at random: -67
+        (Thermostat, "ppo", "sb3", 8000, -15),
         (Thermostat, "ppo", "rllib", 8000, -15),
         (Thermostat, "sac", "sb3", 800, -25),
         (Counter, "dqn", "sb3", 600, 3),
+        (Doors, "ppo", None, 2000, 10),
         (Doors, "ppo", "sb3", 2000, 10),
         (Doors, "ppo", "rllib", 2000, 10),
         (Parcels, "ppo", "sb3", 10_000, 8.5),
+        (Parcels, "ppo", None, 10_000, 8.5),
+        (Nested, "ppo", None, 2000, 5),
         (Nested, "ppo", "sb3", 2000, 5),
     ],
 )
@@ -47,7 +54,7 @@ def test_it_learns(tmp_path, source, algo, library, steps, least):
     assert 0.9 * steps < run.steps <= steps
 
 
-@both_libraries
+@every_library
 def test_each_role_gets_a_policy(tmp_path, library):
     run = train(Shifts, tmp_path, 600, library=library)
     assert list(run.policy.roles) == ["cook", "guard"]
@@ -65,17 +72,18 @@ def test_a_turn_based_game_is_learnt_with_its_masks(tmp_path):
     [(Thermostat, "ppo"), (Parcels, "ppo"), (Nested, "ppo"), (Thermostat, "sac"), (Counter, "dqn")],
 )
 def test_the_numpy_policy_is_the_trained_one(source, algo):
-    spec, settings = make(source).spec, Settings(algo, 300, worlds=2, warmup=50, rollout=200)
-    learner = sb3_learner(Job(source, {}, spec, settings, seed=0))
-    learner.learn(0)
-    (student,), (policy,) = learner._students.values(), learner.policies().values()
+    simulator, settings = make(source, worlds=2), Settings(algo, 300, worlds=2, rollout=200)
+    problem = Problem(Source(source), Runtime(), simulator.spec, settings, seed=0)
+    learner = sb3_learner(problem, simulator, warm_up(simulator, 0, 50, 50))
+    learner.learn(0, 250)
+    (model,), (policy,) = learner.roles.values(), learner.policies().values()
     observation = values_of(policy.role.observation, 200, seed=1)
-    flat = student.codec.encode(observation)
+    flat = model.codec.encode(observation)
     if not policy.action_codec.discrete:
         with torch.no_grad():  # `predict` would clip to bounds that PPO is not held to
-            chosen = student.model.policy._predict(torch.from_numpy(flat), True).numpy()
+            chosen = model.model.policy._predict(torch.from_numpy(flat), True).numpy()
     else:
-        chosen = student.model.predict(flat, deterministic=True)[0]
+        chosen = model.model.predict(flat, deterministic=True)[0]
     due = policy.action_codec.decode(chosen)
     got = policy.action_codec.from_scores(policy.scores(*policy.observe(observation, None)))
     learner.close()
@@ -92,7 +100,9 @@ def test_a_seed_repeats_a_run_and_workers_change_nothing(tmp_path):
     assert first == again != other
 
 
-@pytest.mark.parametrize(("algo", "library"), [("ppo", "sb3"), ("sac", "sb3"), ("ppo", "rllib")])
+@pytest.mark.parametrize(
+    ("algo", "library"), [("ppo", None), ("ppo", "sb3"), ("sac", "sb3"), ("ppo", "rllib")]
+)
 def test_resuming_restores_the_whole_state(tmp_path, algo, library):
     first = train(Thermostat, tmp_path, 300, algo=algo, library=library, horizon=5)
     before = load_checkpoint(tmp_path / "checkpoint.safetensors")
@@ -170,7 +180,8 @@ def test_bad_settings_are_refused(tmp_path, keywords, complaint):
 def test_settings_follow_from_speed_and_can_be_overridden():
     spec = make(Thermostat).spec
     assert choose_settings(spec, 1e-5, {}).algo == "ppo"
-    assert choose_settings(spec, 0.1, {}).algo == "sac"
+    assert choose_settings(spec, 0.1, {}, library="sb3").algo == "sac"
+    assert choose_settings(spec, 0.1, {}).steps < choose_settings(spec, 1e-5, {}).steps
     assert choose_settings(spec, 0.1, {"algo": "ppo", "rollout": 77}).rollout == 77
 
 

@@ -67,7 +67,7 @@ def compare(
     gets `comparison.json` and `report.html`, which also draws each `episode`. `options`, and any
     other keyword, are the source's options.
     """
-    named = _named(controllers, more)
+    named = named_controllers(controllers, more)
     source, ours = split_keywords(source, options, keywords, sweep=sweep, episode=episode)
     faults = None if out is None else Path(out) / "faults"
     runtime = Runtime(worlds, workers, timeout, ray, faults, paired=True)
@@ -124,7 +124,7 @@ def compare(
     return comparison
 
 
-def _named(controllers: Any, more: Sequence[Any]) -> dict[str, Any]:
+def named_controllers(controllers: Any, more: Sequence[Any] = ()) -> dict[str, Any]:
     if isinstance(controllers, Mapping):
         pairs = [(str(name), each) for name, each in controllers.items()]
     else:

@@ -37,6 +37,8 @@ class Plan:
     episodes: Sequence[int]
     start: Values = field(default_factory=dict)
     """Fixed starts, indexed by episode number."""
+    repeats: int = 1
+    """So many consecutive episodes share one seed."""
 
 
 @dataclass(slots=True)
@@ -136,7 +138,8 @@ class Rollout:
 
     def _begin(self, free: Array) -> Frame:
         numbers = np.asarray(self._plan.episodes[self.begun : self.begun + len(free)])
-        worlds, seeds = free[: len(numbers)], episode_seeds(self._plan.seed, numbers)
+        worlds = free[: len(numbers)]
+        seeds = episode_seeds(self._plan.seed, numbers // self._plan.repeats)
         self.begun += len(numbers)
         self.episode[worlds], self.seed[worlds] = numbers, seeds
         self.ledger.begin(worlds)

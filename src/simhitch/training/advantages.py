@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simhitch.contract import Array, Rows, join
+from simhitch.randomness.seeds import mix
 from simhitch.stepping.ledger import Transitions
 
 
@@ -30,6 +31,18 @@ def value_offset(errors: Array, discounts: Array) -> float:
     return float(errors.mean() / max(1 - discounts.mean(), 1e-3))
 
 
+def without_luck(advantages: Array, moments: Sequence[Array]) -> Array:
+    """Takes from each advantage what it shares with others of the same moment in the same episode.
+
+    Those were played on the same seed, so what they share was luck and not the action.
+    """
+    group = np.unique(mix(*moments), return_inverse=True)[1]
+    centred, others = advantages - advantages.mean(), np.bincount(group)[group] - 1
+    luck = (np.bincount(group, centred)[group] - centred) / np.maximum(others, 1)
+    left: Array = centred - np.clip(centred @ luck / (luck @ luck or 1), 0, 1) * luck
+    return left
+
+
 class Trajectories:
     """Decisions in the order that their outcomes came. Results are in that order too."""
 
@@ -39,6 +52,10 @@ class Trajectories:
         self._continues = np.append(same, False)
         self.is_last = self._unsorted(~self._continues)
         """Whether a decision is its agent's last in this batch."""
+
+    @classmethod
+    def of(cls, batch: Transitions) -> "Trajectories":
+        return cls(batch.memo["episode"], batch.outcome.agent)
 
     def steps(self) -> Array:
         """How many decisions the same agent made before each, in this batch."""
@@ -50,18 +67,34 @@ class Trajectories:
         """The value at the same agent's next decision, or 0 if there is none."""
         return self._unsorted(np.roll(values[self._order], -1) * self._continues)
 
+    def durations(self, time: Array) -> Array:
+        """The time to the same agent's next decision, over its mean; 1 where that is not known."""
+        elapsed = np.where(self.is_last, 0, self.following(time) - time)
+        mean = elapsed.sum() / max(np.count_nonzero(~self.is_last), 1)
+        return np.where(self.is_last | (mean <= 0), 1, elapsed / (mean or 1))
+
+    def lagged(self, values: Array, time_constant: float) -> Array:
+        """The same agent's earlier rows through a first-order lag, which starts at its first."""
+        values, carry = values[self._order], np.roll(self._continues, 1)[:, None]
+        sums = np.where(carry, np.roll(values, 1, axis=0) / time_constant, values)
+        return self._unsorted(_scan(sums[::-1], carry[::-1] * (1 - 1 / time_constant))[::-1])
+
     def discounted_sums(self, values: Array, discount: float | Array) -> Array:
         """Each value plus the same agent's later ones, discounted once for each decision."""
-        sums = values[self._order].astype(float)
         carry = self._continues * np.broadcast_to(discount, values.shape)[self._order]
-        reach = 1
-        while carry.any():  # each pass doubles how far ahead a sum reaches
-            sums[:-reach] += carry[:-reach] * sums[reach:]
-            carry[:-reach] *= carry[reach:].copy()
-            reach *= 2
-        return self._unsorted(sums)
+        return self._unsorted(_scan(values[self._order], carry))
 
     def _unsorted(self, values: Array) -> Array:
         unsorted = np.empty_like(values)
         unsorted[self._order] = values
         return unsorted
+
+
+def _scan(values: Array, carry: Array) -> Array:
+    """Solves `sums[i] = values[i] + carry[i] * sums[i + 1]`. The last carry is 0."""
+    sums, carry, reach = values.astype(float), carry.astype(float), 1
+    while carry.any():  # each pass doubles how far ahead a sum reaches
+        sums[:-reach] += carry[:-reach] * sums[reach:]
+        carry[:-reach] *= carry[reach:].copy()
+        reach *= 2
+    return sums

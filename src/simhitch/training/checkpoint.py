@@ -13,10 +13,10 @@ from safetensors.numpy import save
 
 from simhitch.contract import InputError, Role
 from simhitch.files.atomic import check_version, replacing
-from simhitch.training.learner import Lesson, State
+from simhitch.training.learner import Iteration, State
 from simhitch.training.settings import Settings, checked_settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "checkpoint.safetensors"
 _KEY = "simhitch.checkpoint"
 
@@ -28,36 +28,31 @@ class Checkpoint:
     library: str
     settings: Settings
     roles: Mapping[str, Role]
-    options: Mapping[str, Any]
-    """Those of the source's options that JSON can hold."""
+    source: Mapping[str, Any]
+    """As `Source.to_json` gives it, and `runtime` likewise."""
+    runtime: Mapping[str, Any]
     seed: int
     steps: int = 0
+    progress: float = 0.0
     episodes: int = 0
     lost: int = 0
     curve: tuple[tuple[int, float], ...] = ()
     """The step count, and the mean return, of each round in which episodes ended."""
+    evaluations: tuple[tuple[int, float], ...] = ()
+    """The same, of each evaluation."""
     state: State | None = field(default=None, repr=False)
 
-    def after(self, lesson: Lesson, state: State) -> "Checkpoint":
-        steps = self.steps + lesson.steps
-        point = [(steps, float(np.mean(lesson.returns)))] if lesson.returns else []
+    def after(self, iteration: Iteration, **changes: Any) -> "Checkpoint":
+        steps = self.steps + iteration.steps
+        point = [(steps, float(np.mean(iteration.returns)))] if iteration.returns else []
         return dataclasses.replace(
             self,
             steps=steps,
-            episodes=self.episodes + len(lesson.returns),
-            lost=self.lost + lesson.lost,
+            episodes=self.episodes + len(iteration.returns),
+            lost=self.lost + iteration.lost,
             curve=(*self.curve, *point),
-            state=state,
+            **changes,
         )
-
-
-def storable(options: Mapping[str, Any]) -> dict[str, Any]:
-    def fits(value: Any) -> bool:
-        if isinstance(value, list | tuple):
-            return all(map(fits, value))
-        return isinstance(value, str | int | float | None)
-
-    return {name: value for name, value in options.items() if fits(value)}
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -76,10 +71,13 @@ def load_checkpoint(path: Path) -> Checkpoint:
         with safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})[_KEY])
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        check_version(path, description.pop("format_version"), FORMAT_VERSION)
+        check_version(path, version := description.pop("format_version"), FORMAT_VERSION)
+        if version == 1:
+            description |= {"source": {"options": description.pop("options")}, "runtime": {}}
         description["settings"] = Settings(**checked_settings(description["settings"]))
         description["roles"] = {k: Role.from_json(v) for k, v in description["roles"].items()}
-        description["curve"] = tuple(map(tuple, description["curve"]))
+        for name in ("curve", "evaluations"):
+            description[name] = tuple(map(tuple, description.get(name, ())))
         return Checkpoint(**description, state=state)
     except InputError:
         raise

@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simhitch.contract import Array, Simulator, Spec
-from simhitch.execution.resolve import make
-from simhitch.policy.role import RolePolicy
+from simhitch.execution.resolve import open_simulator
+from simhitch.execution.runtime import Runtime
+from simhitch.policy import Policy, RolePolicy
+from simhitch.sources.source import Source
 from simhitch.stepping.rollout import Ended
+from simhitch.training.deployment import Seen, deployable
+from simhitch.training.evaluation import Evaluation
 from simhitch.training.settings import Settings
 
 State = Mapping[str, Array]
@@ -16,24 +20,24 @@ State = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
-class Job:
-    source: Any
-    options: Mapping[str, Any]
-    """The keywords for `make`, other than `worlds`."""
+class Problem:
+    """What a learner is made from."""
+
+    source: Source
+    runtime: Runtime
     spec: Spec
     settings: Settings
     seed: int
     """Of the episodes and the learner. A resumed run gets a new one, so no episode repeats."""
-    ray: str | None = None
     state: State | None = None
     """What `Learner.state` gave at the checkpoint that this run resumes from."""
 
-    def open(self, worlds: int | None = None) -> Simulator:
-        return make(self.source, worlds=worlds or self.settings.worlds, **self.options)
+    def open(self, worlds: int) -> Simulator:
+        return open_simulator(self.source, self.runtime.with_worlds(worlds))
 
 
 @dataclass
-class Lesson:
+class Iteration:
     """What one round of experience and learning brought."""
 
     steps: int = 0
@@ -50,34 +54,51 @@ class Lesson:
 
 
 class Learner(ABC):
-    """Is made from a `Job`, and has a usable policy from then on."""
+    """Is made from a `Problem`, its open simulator and the warm-up, and has a policy at once."""
 
-    _students: Mapping[str, Any]
+    roles: Mapping[str, Any]
     """For each role, what learns it. Each has a `policy()` and a `state()`."""
 
+    def __init__(self, problem: Problem) -> None:
+        self.spec = problem.spec
+        self.seen = {name: Seen(role) for name, role in problem.spec.roles.items()}
+        for name, seen in self.seen.items():
+            seen.ranges |= part(f"{name}/seen", problem.state or {})
+
     @abstractmethod
-    def learn(self, steps_done: int) -> Lesson:
-        """One round, of no more decisions than the job has left. None at all ends the run."""
+    def learn(self, progress: float, most: int) -> Iteration:
+        """One round, of at most `most` decisions. None at all ends the run.
+
+        `progress` runs from 0 to 1 over the whole run.
+        """
+
+    def evaluate(self, policy: Policy) -> Evaluation | None:
+        """Plays the same episodes each time. None where that cannot tell policies apart."""
+        return None
 
     def policies(self) -> dict[str, RolePolicy]:
         """What has been learned so far, by role."""
-        return {role: student.policy() for role, student in self._students.items()}
+        return {
+            role: deployable(each.policy(), self.spec.sample_time, self.seen[role])
+            for role, each in self.roles.items()
+        }
 
     def state(self) -> State:
-        parts = [prefixed(role, student.state()) for role, student in self._students.items()]
+        parts = [prefixed(role, each.state()) for role, each in self.roles.items()]
+        parts += [prefixed(f"{role}/seen", each.ranges) for role, each in self.seen.items()]
         return {name: array for each in parts for name, array in each.items()}
 
     def close(self) -> None:
-        """Release the simulator, and whatever else the learner holds."""
+        """Release whatever the learner holds."""
 
 
 def prefixed(prefix: str, state: State) -> dict[str, Array]:
     return {f"{prefix}/{name}": array for name, array in state.items()}
 
 
-def part(prefix: str, state: State) -> dict[str, Array]:
+def part(prefix: str, state: State, separator: str = "/") -> dict[str, Array]:
     """The inverse of `prefixed`."""
-    start = f"{prefix}/"
+    start = prefix + separator
     return {
         name.removeprefix(start): each for name, each in state.items() if name.startswith(start)
     }

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from simhitch.contract import Field, Integer, Set
+from simhitch.contract import Field, Set
 from simhitch.encoding.codec import spans, width
 from simhitch.policy.network import Layer, has_channels_first
+from simhitch.training.architecture import RECORD_FEATURES, convolutions, has_branch
 
-_RECORD_FEATURES = 32
 _ACTIVATIONS = {nn.Tanh: "tanh", nn.ReLU: "relu"}
 _SMALL_NETWORK = 200_000  # parameters
 
@@ -71,9 +71,7 @@ def to_layers(modules: Iterable[nn.Module]) -> list[Layer]:
 def _part(field: Field) -> nn.Module:
     if isinstance(field, Set):
         return _SetPooling(width(field) // field.most)
-    if isinstance(field, Integer) and field.is_image and sorted(field.shape)[1] >= 5:
-        return _Convolutions(field.shape)
-    return nn.Identity()
+    return _Convolutions(field.shape) if has_branch(field) else nn.Identity()
 
 
 class _SetPooling(nn.Module):
@@ -83,9 +81,9 @@ class _SetPooling(nn.Module):
         super().__init__()
         self._slot_width = slot_width
         self.layers = nn.Sequential(
-            nn.Linear(slot_width - 1, _RECORD_FEATURES),
+            nn.Linear(slot_width - 1, RECORD_FEATURES),
             nn.ReLU(),
-            nn.Linear(_RECORD_FEATURES, _RECORD_FEATURES),
+            nn.Linear(RECORD_FEATURES, RECORD_FEATURES),
             nn.ReLU(),
         )
 
@@ -98,18 +96,12 @@ class _SetPooling(nn.Module):
 
 
 class _Convolutions(nn.Module):
-    """Those of Mnih and others (2015) for a large image, and two small ones for a grid."""
-
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self._shape = shape
-        channels, *size = shape if has_channels_first(shape) else (shape[2], *shape[:2])
-        large = min(size) >= 36
-        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 1)]
         self.layers = nn.Sequential()
-        for filters, kernel, stride in plan:
-            self.layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.ReLU()])
-            channels = filters
+        for sizes in convolutions(shape):
+            self.layers.extend([nn.Conv2d(*sizes), nn.ReLU()])
 
     def forward(self, flat: torch.Tensor) -> torch.Tensor:
         images = flat.reshape(math.prod(flat.shape[:-1]), *self._shape)

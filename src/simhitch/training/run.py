@@ -1,44 +1,39 @@
 """`train`: choose the settings, learn, save, and report."""
 
 import dataclasses
-import shutil
-import statistics
+import math
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from simhitch.checking import check_before_training
-from simhitch.comparison import Comparison, compare, write_report
-from simhitch.contract import InputError, SimhitchError, Simulator, Spec, unknown
-from simhitch.controllers.basic import RandomController
-from simhitch.controllers.resolve import baselines
-from simhitch.execution.resolve import make
-from simhitch.files.atomic import PathLike, check_unused
-from simhitch.loading.extras import needs
-from simhitch.loading.user_code import check_count
-from simhitch.policy import Policy, load_policy
+from simhitch.comparison import Comparison, Verdict
+from simhitch.contract import InputError, SimhitchError
+from simhitch.execution.resolve import open_simulator
+from simhitch.execution.runtime import Runtime
+from simhitch.files.atomic import PathLike, sole_writer
+from simhitch.loading.user_code import check_count, check_seconds
+from simhitch.policy import Policy, load_policy, save_policy
 from simhitch.policy.file import FILE_NAME as POLICY
-from simhitch.randomness.seeds import episode_seeds, run_seed
-from simhitch.stepping.rollout import Plan, play
-from simhitch.training.checkpoint import FILE_NAME as CHECKPOINT
-from simhitch.training.checkpoint import Checkpoint, load_checkpoint, storable
-from simhitch.training.learner import Job, Learner
-from simhitch.training.loop import learn
-from simhitch.training.monitor import LOGS, Monitor
-from simhitch.training.scaling import EVERY_EPISODE
-from simhitch.training.settings import Settings, checked_settings, choose_settings
+from simhitch.policy.samples import with_samples
+from simhitch.randomness.seeds import run_seed
+from simhitch.sources.source import split_keywords
+from simhitch.training.checkpoint import Checkpoint
+from simhitch.training.folder import FAULTS, continued, earlier_run
+from simhitch.training.monitor import Monitor
+from simhitch.training.report import choose_rivals, judged, verdict_episodes, write_run_report
+from simhitch.training.seeds import learn_with_seeds
+from simhitch.training.settings import (
+    OWN,
+    Settings,
+    checked_settings,
+    choose_settings,
+)
+from simhitch.training.start import Start, learn, learner_of, seconds_a_decision
 
-REPORT = "report.html"
-FAULTS = "faults"
-_FIXED_ONCE_BEGUN = ("algo", "hidden", "learn_scaling")
-_SLOW_BASELINES = ("mpc",)
-_PILOT_STEPS, _PILOT_SECONDS = 50, 2.0
+_LEARNING_SHARE, _TUNING_SHARE = 0.7, 0.15  # of a budget by the clock
 
 
 @dataclass(frozen=True)
@@ -52,7 +47,9 @@ class Run:
     lost: int
     """Episodes that the simulator lost during training."""
     comparison: Comparison
-    """The policy against the baselines, on episodes that it was not trained on."""
+    """The policy against its rivals, on episodes that it was not trained on."""
+    verdict: Verdict | None = None
+    """Whether it is worth deploying in their place."""
 
 
 def train(
@@ -60,7 +57,10 @@ def train(
     out: PathLike,
     *,
     steps: int | None = None,
+    minutes: float | None = None,
     seed: int | None = None,
+    seeds: int | None = None,
+    against: Any = None,
     algo: str | None = None,
     library: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -70,155 +70,88 @@ def train(
     check: bool = True,
     tensorboard: bool = False,
     worlds: int | None = None,
-    workers: int = 0,
+    workers: int | None = None,
     timeout: float | None = None,
     ray: str | None = None,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Run:
     """Trains one policy for each role, and writes `policy.safetensors` and `report.html` in `out`.
 
-    A step is one decision of one agent. `library` is "sb3" or "rllib". `settings` overrides any
-    of `Settings`. `episodes` is the number in the report. Other keywords are the source's options.
+    A step is one decision of one agent. Without `steps`, it stops when learning has levelled off,
+    or after `minutes`. `library` is "sb3" or "rllib", in place of our own learner. `settings`
+    overrides any of `Settings`. `seeds` trains so many times, and keeps the best. `against` are
+    rivals for the verdict, as `compare` takes them, and `episodes` is the number in it. `options`,
+    and any other keyword, are the source's options.
     With `resume`, whatever is not given again is as it was.
     """
-    folder = Path(out)
+    began, folder = time.monotonic(), Path(out)
+    source, ours = split_keywords(
+        source, options, keywords, minutes=minutes, seeds=seeds, against=against
+    )
     named = {"steps": steps, "algo": algo, "worlds": worlds}
     given = checked_settings(
         {**(settings or {}), **{k: v for k, v in named.items() if v is not None}}
     )
     episodes = None if episodes is None else check_count("episodes", episodes)
-    earlier = _earlier(folder, resume, overwrite)
-    library = library or (earlier.library if earlier else "rllib" if ray else "sb3")
-    make_learner = _learner(library, ray)
+    budget = math.inf if ours["minutes"] is None else 60 * check_seconds("minutes", ours["minutes"])
+    count = 1 if ours["seeds"] is None else check_count("seeds", ours["seeds"], most=1000)
     monitor = Monitor(folder, tensorboard)
-    options = {**earlier.options, **options} if earlier else options
-    supervision: dict[str, Any] = {
-        "workers": workers,
-        "timeout": timeout,
-        "faults": folder / FAULTS,
-    }
-    if check and not earlier:
-        check_before_training(source, options, supervised=bool(workers) or timeout is not None)
-
-    with make(source, **supervision, **options) as simulator:
-        spec, rivals = simulator.spec, [n for n in baselines(simulator) if n not in _SLOW_BASELINES]
-        if not spec.has_reward:
-            raise InputError(
-                f"{spec.name} has no reward of its own; `simhitch init` drafts a task file for one"
-            )
-        if earlier:
-            run = _continued(earlier, spec, library, given)
-        else:
-            chosen = choose_settings(spec, _seconds_a_decision(simulator), given, workers)
-            run = Checkpoint(library, chosen, spec.roles, {}, 0)
-    seed = run.seed if seed is None else run_seed(seed)
-    run = dataclasses.replace(run, options=storable(options), seed=seed)
-
-    job = Job(
-        source,
-        {**spec.training.get("options", {}), **options, **supervision},
-        spec,
-        run.settings,
-        int(episode_seeds(seed, -1 - run.steps)[0]),  # no episode of the report has this number
-        ray,
-        run.state,
-    )
-    with closing(make_learner(job)) as learner:
-        _clear(folder, keep_logs=earlier is not None)
-        run = learn(learner, run, spec.name, folder, monitor)
-
-    policy = load_policy(folder)
-    try:
-        comparison = compare(
-            source,
-            {"policy": policy} | {name: name for name in rivals},
-            episodes=episodes or int(np.clip(run.episodes // 20, 3, 50)),
-            seed=seed,
-            workers=workers,
-            timeout=timeout,
-            **options,
+    with sole_writer(folder):
+        if (earlier := earlier_run(folder, resume, overwrite)) and count > 1:
+            raise InputError("--resume goes on with the one run that was kept; leave out --seeds")
+        how = {"worlds": given.get("worlds"), "workers": workers, "timeout": timeout, "ray": ray}
+        runtime = Runtime.from_json(
+            earlier.runtime if earlier else {}, **how, faults=folder / FAULTS
         )
-    except SimhitchError as error:
-        raise InputError(f"{folder / POLICY} is saved, but has no report: {error}") from error
-    curve = np.reshape(run.curve, (-1, 2))
-    write_report(
-        comparison, folder / REPORT, curve=(curve[:, 0], curve[:, 1]), facts=_facts(run, job)
-    )
-    return Run(folder, policy, run.settings, run.steps, run.lost, comparison)
+        source = source.restored(earlier.source) if earlier else source
+        library = library or (earlier.library if earlier else _library_for(given, runtime, count))
+        learner_of(library, runtime if count == 1 else dataclasses.replace(runtime, ray=None))
+        if check and not earlier:
+            check_before_training(source.origin, source.options, supervised=runtime.is_supervised)
+
+        with open_simulator(source, runtime.with_worlds(1)) as simulator:
+            spec, rivals = simulator.spec, choose_rivals(ours["against"], simulator)
+            if not spec.has_reward:
+                remedy = "`simhitch init` drafts a task file for one"
+                raise InputError(f"{spec.name} has no reward of its own; {remedy}")
+            seconds = max(_LEARNING_SHARE * budget - (time.monotonic() - began), 0.1 * budget)
+            if earlier:
+                run = continued(earlier, source, spec, library, given, monitor.say)
+            else:
+                speed = seconds_a_decision(simulator)
+                chosen = choose_settings(spec, speed, given, runtime.workers, library, seconds)
+                run = Checkpoint(library, chosen, spec.roles, {}, {}, 0)
+        seed = run.seed if seed is None else run_seed(seed)
+        run = dataclasses.replace(
+            run, source=source.to_json(), runtime=runtime.to_json(), seed=seed
+        )
+
+        trained_on = source.with_defaults(spec.training.get("options", {}))
+        start = Start(trained_on, runtime, run, given, folder, seconds)
+        if count == 1:
+            run, notes = learn(start, monitor), []
+        else:
+            run, notes = learn_with_seeds(start, count, source, monitor)
+
+        try:
+            here = dataclasses.replace(runtime, ray=None, faults=None)
+            with open_simulator(source, here.with_worlds(1)) as simulator:
+                policy = with_samples(load_policy(folder), simulator)
+            save_policy(policy, folder / POLICY)
+            episodes = episodes or verdict_episodes(run, spec)
+            tuning = _TUNING_SHARE * budget if math.isfinite(budget) else None
+            comparison, verdict = judged(
+                policy, rivals, run, source, here, folder, episodes, tuning
+            )
+        except SimhitchError as error:
+            raise InputError(f"{folder / POLICY} is saved, but has no report: {error}") from error
+        verdict = dataclasses.replace(verdict, lines=(*verdict.lines, *notes))
+        write_run_report(folder, comparison, verdict.lines, run, policy)
+    return Run(folder, policy, run.settings, run.steps, run.lost, comparison, verdict)
 
 
-def _earlier(folder: Path, resume: bool, overwrite: bool) -> Checkpoint | None:
-    if resume and overwrite:
-        raise InputError("choose one of --resume and --overwrite")
-    if resume and (folder / CHECKPOINT).exists():
-        return load_checkpoint(folder / CHECKPOINT)
-    if resume and (folder / POLICY).exists():
-        raise InputError(f"{folder} has a policy, but no {CHECKPOINT} to resume from")
-    if not (resume or overwrite) or folder.is_file():
-        check_unused(folder, "--resume or --overwrite")
-    return None
-
-
-def _learner(library: str, ray: str | None) -> Callable[[Job], Learner]:
-    if library == "rllib":
-        with needs("rllib", "train --with rllib"):
-            from simhitch.training.rllib import RllibLearner
-        return RllibLearner
-    if library != "sb3":
-        raise unknown("library", library, ("sb3", "rllib"))
-    if ray:
-        raise InputError("Stable-Baselines3 trains on one machine; with --ray, use --with rllib")
-    with needs("sb3", "train"):
-        from simhitch.training.sb3 import sb3_learner
-    return sb3_learner
-
-
-def _continued(run: Checkpoint, spec: Spec, library: str, given: Mapping[str, Any]) -> Checkpoint:
-    if library != run.library:
-        raise InputError(f"this run began with {run.library}, so it cannot go on with {library}")
-    if spec.roles != run.roles:
-        raise InputError(f"this run began on a simulator whose fields differ from {spec.name}'s")
-    for name in _FIXED_ONCE_BEGUN:
-        if given.get(name, was := getattr(run.settings, name)) != was:
-            raise InputError(f"this run began with {name}={was}, which cannot change now")
-    return dataclasses.replace(run, settings=dataclasses.replace(run.settings, **given))
-
-
-def _seconds_a_decision(simulator: Simulator) -> float:
-    """The median over a few random steps, so that neither compiling nor a busy moment counts."""
-    times = []
-    for _ in play(simulator, RandomController(simulator), Plan(0, EVERY_EPISODE)):
-        times.append(time.perf_counter())
-        if len(times) > _PILOT_STEPS or (len(times) > 3 and times[-1] - times[1] > _PILOT_SECONDS):
-            break
-    spec = simulator.spec
-    acting = (spec.agent_count or 1) if spec.simultaneous else 1
-    return statistics.median(later - time for time, later in pairwise(times)) / acting
-
-
-def _clear(folder: Path, keep_logs: bool) -> None:
-    """Removes what would describe an earlier policy. Files that are not ours stay."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / REPORT).unlink(missing_ok=True)
-    if not keep_logs:
-        shutil.rmtree(folder / LOGS, ignore_errors=True)
-
-
-def _facts(run: Checkpoint, job: Job) -> dict[str, str]:
-    facts = {
-        "algorithm": f"{run.settings.algo.upper()} on {run.library}",
-        "steps": f"{run.steps:,}",
-        "episodes": f"{run.episodes:,}",
-        "lost episodes": f"{run.lost:,}",
-        "seed": str(run.seed),
-        "settings": _listed(run.settings.in_use()),
-    }
-    if differing := {
-        k: v for k, v in job.spec.training.get("options", {}).items() if k not in run.options
-    }:
-        facts["options while training"] = _listed(differing)
-    return facts
-
-
-def _listed(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items())
+def _library_for(given: Mapping[str, Any], runtime: Runtime, seeds: int) -> str:
+    if runtime.ray and seeds == 1:
+        return "rllib"
+    return OWN if given.get("algo", "ppo") == "ppo" else "sb3"

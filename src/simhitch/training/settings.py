@@ -1,4 +1,4 @@
-"""How to train. A setting that is not given follows from the spec and the simulator's speed."""
+"""How to train. A setting that is not given follows from the source."""
 
 import dataclasses
 import math
@@ -10,7 +10,10 @@ from typing import Any
 from simhitch.contract import InputError, Spec, unknown
 from simhitch.encoding.codec import ActionCodec, width
 from simhitch.loading.user_code import check_count
+from simhitch.training.warmup import Warmup
 
+OWN = "simhitch"
+"""The name of the default learner, among the libraries."""
 ALGORITHMS = ("ppo", "sac", "dqn")
 
 QUICK = 2e-3
@@ -29,11 +32,15 @@ class Settings:
     algo: str = "ppo"
     steps: int = 400_000
     """Decisions to learn from, of all agents in all worlds."""
+    stop_early: bool = False
+    """Whether the run ends when learning has levelled off, so that `steps` is a first guess."""
     worlds: int = 32
     warmup: int = 2048
     """Random decisions at the start, which show how large the numbers are."""
     learn_scaling: bool = True
     """Whether rewards, and fields that declare no scale, are scaled by experience."""
+    memory: bool | None = False
+    """Whether the policy reads its past. None for where that pays."""
     hidden: tuple[int, ...] = (64, 64)
     learning_rate: float = 1e-3
     """PPO's and DQN's fall linearly to zero."""
@@ -47,6 +54,10 @@ class Settings:
     entropy: float = 0.0
     log_std: float = -0.5
     """Of PPO's first exploration noise, where an action's range is -1 to 1."""
+    repeats: int = 1
+    """PPO: so many worlds play the same episode, so that its luck can be told from the actions."""
+    grow_episodes: bool = False
+    """PPO: whether episodes are cut short at first."""
     buffer_size: int = 1_000_000
     """SAC and DQN: decisions kept for replay."""
     batch_size: int = 256
@@ -58,9 +69,17 @@ class Settings:
         unused = _OFF_POLICY_ONLY if self.algo == "ppo" else _PPO_ONLY
         return {name: value for name, value in vars(self).items() if name not in unused}
 
+    def warmup_range(self) -> tuple[int, int]:
+        """The fewest and most decisions of the warm-up. PPO's goes on to see an episode end."""
+        most = min(self.steps // 10, 10 * self.warmup) if self.algo == "ppo" else 0
+        return self.warmup, max(self.warmup, most)
+
 
 _NAMES = [each.name for each in dataclasses.fields(Settings)]
-_PPO_ONLY = ("rollout", "epochs", "minibatches", "gae_lambda", "clip_range", "entropy", "log_std")
+_PPO_ONLY = (
+    *("rollout", "epochs", "minibatches", "gae_lambda", "clip_range", "entropy", "log_std"),
+    *("repeats", "grow_episodes"),
+)
 _OFF_POLICY_ONLY = ("buffer_size", "batch_size", "replays")
 _FRACTIONS = ("gamma", "gae_lambda")
 _OFF_POLICY = {"steps": 20_000, "worlds": 1, "warmup": 500, "hidden": (128, 128)}
@@ -69,32 +88,94 @@ _BY_ALGORITHM: Mapping[str, Mapping[str, Any]] = {
     "sac": _OFF_POLICY,
     "dqn": {**_OFF_POLICY, "steps": 50_000, "replays": 0.5, "gamma": 0.98, "learning_rate": 2e-3},
 }
+_OWN = {
+    "steps": 500_000,
+    "stop_early": True,
+    "worlds": 64,
+    "memory": None,
+    "learning_rate": 3e-3,
+    "rollout": 2048,
+    "epochs": 4,
+    "gae_lambda": 0.9,
+    "entropy": 0.05,
+    "log_std": -0.9,
+}
 _BATCHED = {"steps": 2_000_000, "worlds": 256, "rollout": 16_384, "epochs": 4, "minibatches": 16}
+_OWN_BATCHED = {"steps": 1_200_000, "worlds": 256, "rollout": 8192, "epochs": 3, "minibatches": 16}
 _FRUGAL = {"steps": 100_000, "worlds": 8, "rollout": 1024, "epochs": 10, "warmup": 512}
+_CHEAP_BATCH = 32  # a source with so many is plain objects in this process, so more cost little
 
 
 def choose_settings(
-    spec: Spec, seconds: float, given: Mapping[str, Any], workers: int = 0
+    spec: Spec,
+    seconds: float,
+    given: Mapping[str, Any],
+    workers: int = 0,
+    library: str = OWN,
+    budget: float = math.inf,
 ) -> Settings:
-    """Settings for a simulator that takes `seconds` for each decision.
+    """Settings for a simulator that takes `seconds` for each decision, with `budget` seconds.
 
     What the user has `given` comes first, and then the defaults of the simulator's author.
     """
-    given = checked_settings(given)
-    authored = checked_settings({k: v for k, v in spec.training.items() if k != "options"})
-    algo = given.get("algo") or authored.get("algo") or _algorithm_for(spec, seconds)
+    given, authored = checked_settings(given), _authored(spec)
+    algo = given.get("algo") or authored.get("algo")
+    algo = algo or (_algorithm_for(spec, seconds) if library == "sb3" else "ppo")
     if objection := _objection(algo, spec):
         raise InputError(f"{algo} cannot train {spec.name}: {objection}; use --algo ppo")
+    if algo != "ppo" and library != "sb3":
+        raise InputError(f"--with {library} trains with ppo, not {algo}; use --with sb3")
     if algo != authored.get("algo", "ppo"):
         authored = {name: value for name, value in authored.items() if name == "gamma"}
-    chosen = dict(_BY_ALGORITHM[algo])
+    chosen = dict(_OWN if library == OWN else _BY_ALGORITHM[algo])
     if algo == "ppo" and seconds > QUICK:
         chosen |= _FRUGAL | ({"steps": 30_000, "rollout": 512} if seconds > SLOW else {})
-    elif algo == "ppo" and spec.batch >= _BATCHED["worlds"]:
-        chosen |= _BATCHED
-    chosen |= {**authored, **given, "algo": algo}
-    settings = Settings(**chosen)
+    elif (
+        algo == "ppo" and spec.batch * (spec.agent_count or 1) >= 256 and spec.batch > _CHEAP_BATCH
+    ):
+        chosen |= _OWN_BATCHED if library == OWN else _BATCHED
+    if seconds > QUICK and math.isfinite(budget):
+        chosen["steps"] = max(min(int(budget / seconds) * max(workers, 1), _OWN["steps"]), 1)
+    chosen |= {**authored, **({"stop_early": False} if "steps" in given else {}), **given}
+    settings = Settings(**chosen | {"algo": algo})
+    if settings.memory and library != OWN:
+        raise InputError(f"--with {library} learns no memory; leave out --with and --algo")
     return dataclasses.replace(settings, **_sizes(settings, spec, given, workers))
+
+
+def fitted_settings(
+    settings: Settings, warmup: Warmup, given: Mapping[str, Any], library: str
+) -> Settings:
+    """With what the warm-up has shown: how long an agent lives, and how seldom rewards come."""
+    if settings.algo != "ppo":
+        return settings
+    spec, lifetime = warmup.spec, warmup.lifetime
+    is_continuous = not any(ActionCodec(role.action).discrete for role in spec.roles.values())
+    horizon = 100 if lifetime is None else max(lifetime / (3 if is_continuous else 2), 10)
+    fitted: dict[str, Any] = {"gamma": 1 - 1 / min(horizon, 10 * math.sqrt(horizon))}
+    if library == OWN and warmup.is_sparse:
+        rollout = min(
+            4 * settings.rollout, max(settings.rollout, settings.steps // _FEWEST_UPDATES)
+        )
+        fitted = {
+            "gamma": 1 - 1 / (4 * warmup.reward_interval),
+            "log_std": 0.0,
+            "rollout": rollout,
+            "minibatches": settings.minibatches * rollout // settings.rollout,
+            "worlds": min(settings.worlds, 16),
+        }
+    elif library == OWN:
+        repeats = 4 if is_continuous and settings.worlds >= 16 else 1
+        fitted |= {
+            "repeats": repeats,
+            "grow_episodes": spec.agents is not None and spec.simultaneous,
+        }
+    fixed = given.keys() | _authored(spec).keys()
+    return dataclasses.replace(settings, **{k: v for k, v in fitted.items() if k not in fixed})
+
+
+def _authored(spec: Spec) -> dict[str, Any]:
+    return checked_settings({k: v for k, v in spec.training.items() if k != "options"})
 
 
 def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -112,6 +193,8 @@ def _checked(name: str, value: Any) -> Any:
     if name == "hidden":
         sizes = value if isinstance(value, list | tuple) else [value]
         return tuple(check_count("each size in hidden", size, most=8192) for size in sizes)
+    if name == "memory" and value is None:
+        return None
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise InputError(f"{name} must be true or false, not {value!r}")
@@ -157,7 +240,9 @@ def _sizes(
         room,
         max(settings.steps // _FEWEST_UPDATES, 4 * _SMALLEST_MINIBATCH),
     )
-    most_worlds = max(spec.batch, spec.training.get("worlds", 1))
+    most_worlds = max(
+        spec.batch * (1 + (spec.batch == _CHEAP_BATCH)), spec.training.get("worlds", 1)
+    )
     worlds = min(settings.worlds, most_worlds, rollout // (_FEWEST_STEPS_A_ROLLOUT * acting))
     sizes = {
         "rollout": rollout,

@@ -12,7 +12,7 @@ from simhitch.cli.options import (
     Workers,
     Worlds,
     parse_pairs,
-    source_options,
+    source_of,
 )
 
 
@@ -23,12 +23,23 @@ def train(
     steps: Annotated[
         int | None, typer.Option(min=1, help="Decisions to learn from, of all agents together.")
     ] = None,
+    minutes: Annotated[float | None, typer.Option(help="A budget by the clock.")] = None,
     seed: Annotated[
         int | None, typer.Option(min=0, help="Fixes the run's randomness.", show_default="0")
     ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="Train so many times, and keep the best.")
+    ] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONTROLLER", help="A rival for the verdict. Repeatable."),
+    ] = None,
     algo: Annotated[str | None, typer.Option(metavar="ppo|sac|dqn", help="The algorithm.")] = None,
     library: Annotated[
-        str | None, typer.Option("--with", metavar="sb3|rllib", help="The library that learns.")
+        str | None,
+        typer.Option(
+            "--with", metavar="sb3|rllib", help="A library to learn with, in place of our own."
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -42,18 +53,27 @@ def train(
         bool, typer.Option("--tensorboard", help="Write logs to DIR/tensorboard.")
     ] = False,
     worlds: Worlds = None,
-    workers: Workers = 0,
+    workers: Annotated[int | None, *Workers.__metadata__] = None,
     timeout: Timeout = None,
     ray: RayAddress = None,
 ) -> None:
     """Train a controller, and write DIR/policy.safetensors and DIR/report.html."""
     from simhitch import training
 
-    what = {"steps": steps, "seed": seed, "algo": algo, "settings": parse_pairs(settings)}
+    what = {
+        "steps": steps,
+        "minutes": minutes,
+        "seed": seed,
+        "seeds": seeds,
+        "algo": algo,
+        "settings": parse_pairs(settings),
+    }
     run_as = {"library": library, "resume": resume, "overwrite": overwrite, "check": check}
-    report = {"episodes": episodes, "tensorboard": tensorboard}
+    report = {"against": against, "episodes": episodes, "tensorboard": tensorboard}
     how = {"worlds": worlds, "workers": workers, "timeout": timeout, "ray": ray}
     keywords: dict[str, Any] = what | run_as | report | how
-    run = training.train(source, out, **keywords | source_options(options))
+    run = training.train(source_of(source, options), out, **keywords)
     typer.echo(run.comparison)
     typer.echo(f"\nPolicy: {out / 'policy.safetensors'}\nReport: {out / 'report.html'}")
+    if run.verdict:
+        typer.echo("\n" + "\n".join(run.verdict.lines))

@@ -64,16 +64,5 @@ METRICS = {
 }
 
 TRAINING = {
-    "steps": 1_474_560,
-    "worlds": 128,
-    "rollout": 24_576,
-    "epochs": 3,
-    "minibatches": 12,
-    "learning_rate": 1e-3,
-    "gamma": 0.97,
-    "gae_lambda": 0.95,
-    "entropy": 0.0,
-    "log_std": -1.0,
-    "hidden": [64, 64],
     "options": {"spread": 180, "horizon": 100},
 }

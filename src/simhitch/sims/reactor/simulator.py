@@ -62,17 +62,6 @@ _START = {
     for (name, unit), high, steady in zip(_UNITS.items(), plant.HIGHEST, plant.STEADY, strict=True)
 }
 _POSSIBLE = {"cA": (0, 2), "T": (-50, 300), "h": (1e-8, 2)}  # starts that the equations can take
-_TRAINING = {
-    "steps": 3_300_000,
-    "worlds": 1024,
-    "rollout": 32_768,
-    "epochs": 3,
-    "minibatches": 16,
-    "learning_rate": 2e-3,
-    "gamma": 0.95,
-    "gae_lambda": 0.9,
-    "log_std": -0.7,
-}
 
 
 class Reactor(Simulator):
@@ -110,7 +99,7 @@ class Reactor(Simulator):
             batch=1024,
             sample_time=SampleTime(plant.STEP, "min"),
             limits=_LIMITS,
-            training=_TRAINING | shorter,
+            training=shorter,
         )
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:

@@ -52,18 +52,6 @@ _METRICS: dict[str, Column] = {
     **dict.fromkeys(COUNTS, Real(0, unit="flows")),
 }
 _measured = packer(_METRICS)
-_TRAINING: dict[str, Any] = {
-    "steps": 2_900_000,
-    "worlds": 64,
-    "rollout": 16_384,
-    "epochs": 4,
-    "minibatches": 16,
-    "learning_rate": 2e-3,
-    "gamma": 0.99,
-    "gae_lambda": 0.95,
-    "entropy": 0.01,
-    "hidden": [64, 64],
-}
 
 
 class Routing(Simulator):
@@ -169,7 +157,6 @@ class Routing(Simulator):
             simultaneous=False,
             metrics=_METRICS,
             batch=256,
-            training=_TRAINING,
         )
 
     def _advance(self, worlds: Array, actions: Array) -> Frame:

@@ -1,5 +1,6 @@
 """RLlib's PPO, with one module for each role."""
 
+import itertools
 import logging
 import math
 from contextlib import ExitStack
@@ -12,81 +13,77 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
-from simhitch.contract import TERMINATED, Array, InputError
+from simhitch.contract import TERMINATED, Array, Simulator
 from simhitch.encoding.codec import ObservationCodec
 from simhitch.policy.role import RolePolicy
 from simhitch.training.advantages import value_offset
-from simhitch.training.learner import Job, Learner, Lesson, State, part, prefixed
+from simhitch.training.learner import Iteration, Learner, Problem, State, part, prefixed
 from simhitch.training.networks import threads_for
-from simhitch.training.rllib.crew import hired
 from simhitch.training.rllib.module import RoleModule
-from simhitch.training.rllib.runner import Experience, Order, module_ids
-from simhitch.training.scaling import CLIP, Scaler, warm_up
+from simhitch.training.rllib.runner import Experience, Request, module_ids
+from simhitch.training.rllib.sampling import sampler
+from simhitch.training.scaling import CLIP, Scaler, warmed_scaler
 from simhitch.training.settings import Settings
+from simhitch.training.warmup import Warmup
 
 _FIGURES = ("policy_loss", "vf_loss", "vf_explained_var", "entropy")
 
 
 class RllibLearner(Learner):
-    _students: dict[str, "_Student"]
+    roles: dict[str, "_ModuleLearner"]
 
-    def __init__(self, job: Job) -> None:
-        if job.settings.algo != "ppo":
-            raise InputError(
-                f"--with rllib trains with ppo, not {job.settings.algo}; use --algo ppo, or give"
-                " simhitch.rllib.configure the config of any of RLlib's algorithms"
-            )
-        self._settings = job.settings
-        with job.open() as simulator:
-            warmup = warm_up(simulator, job)
-        self._lesson = Lesson(warmup.steps)
-        self._lesson.count(each for progress in warmup.experience for each in progress.ended)
+    def __init__(self, problem: Problem, simulator: Simulator, warmup: Warmup) -> None:
+        super().__init__(problem)
+        simulator.close()  # each runner opens its own
+        self._settings, self._requests = problem.settings, itertools.count()
+        learns = problem.settings.learn_scaling
         with ExitStack() as held:
             _quieten(held)
-            torch.manual_seed(job.seed)
-            np.random.seed(job.seed)  # which RLlib shuffles with
-            config = _config(job)
+            torch.manual_seed(problem.seed)
+            np.random.seed(problem.seed)  # which RLlib shuffles with
+            config = _config(problem)
             self._learner = config.learner_class(config=config, module_spec=config.rl_module_spec)
             self._learner.build()
-            self._students = {
-                role: _Student(self._learner, module, job.settings, warmup.scalers[role])
-                for role, module in module_ids(job.spec.roles).items()
+            self.roles = {
+                role: _ModuleLearner(
+                    self._learner, module, problem.settings, warmed_scaler(warmup, role, learns)
+                )
+                for role, module in module_ids(problem.spec.roles).items()
             }
-            if job.state is not None:
-                for role, student in self._students.items():
-                    student.restore(part(role, job.state))
+            if problem.state is not None:
+                for role, learner in self.roles.items():
+                    learner.restore(part(role, problem.state))
             held.enter_context(threads_for(self._learner.module.values()))
-            self._crew = held.enter_context(hired(job, config))
+            self._sampler = held.enter_context(sampler(problem, config))
             self._held = held.pop_all()
 
-    def learn(self, steps_done: int) -> Lesson:
-        lesson, settings = self._lesson, self._settings
-        order = Order(
-            self._crew.job,
-            steps_done,
-            wanted=settings.rollout,
-            most=settings.steps - steps_done - lesson.steps,
+    def learn(self, progress: float, most: int) -> Iteration:
+        iteration = Iteration()
+        request = Request(
+            self._sampler.problem,
+            next(self._requests),
+            wanted=self._settings.rollout,
+            most=most,
             weights=self._learner.module.get_state(),
-            codecs={role: each.scaler.codec() for role, each in self._students.items()},
+            codecs={role: each.scaler.codec() for role, each in self.roles.items()},
         )
-        harvests, lost = self._crew.fill(order)
-        lesson.steps += sum(each.steps for each in harvests)
-        lesson.lost += lost
-        self._lesson.count(ended for each in harvests for ended in each.ended)
-        for role, student in self._students.items():
-            if experience := [
-                each.experience[role] for each in harvests if role in each.experience
-            ]:
-                figures = student.study(experience, steps_done / settings.steps)
-                lesson.log |= {f"{role}/{name}": value for name, value in figures.items()}
-        self._lesson = Lesson()
-        return lesson
+        batches, lost = self._sampler.serve(request)
+        iteration.steps += sum(each.steps for each in batches)
+        iteration.lost += lost
+        iteration.count(ended for each in batches for ended in each.ended)
+        for role, learner in self.roles.items():
+            if experience := [each.experience[role] for each in batches if role in each.experience]:
+                for each in experience:
+                    self.seen[role].observe(each.observed)
+                figures = learner.update(experience, progress)
+                iteration.log |= {f"{role}/{name}": value for name, value in figures.items()}
+        return iteration
 
     def close(self) -> None:
         self._held.close()
 
 
-class _Student:
+class _ModuleLearner:
     """One role's module in the learner. It is updated by itself, so that a role which seldom
     decides is not overfitted to fill the minibatches of one that often does.
     """
@@ -98,7 +95,7 @@ class _Student:
         self._optimizer = learner.get_optimizer(module_id)
         self._returns = RunningMeanStd(epsilon=0)  # type: ignore[no-untyped-call]
 
-    def study(self, experience: list[Experience], progress: float) -> dict[str, float]:
+    def update(self, experience: list[Experience], progress: float) -> dict[str, float]:
         settings, codec, returns = self._settings, self.scaler.codec(), self._returns
         for each in experience:
             self.scaler.observe(each.observed)
@@ -125,13 +122,13 @@ class _Student:
         def values(observations: Array) -> Any:
             return self._module.critic(torch.tensor(observations)).numpy()[:, 0]
 
-        gamma, surprises = self._settings.gamma, []
+        gamma, errors = self._settings.gamma, []
         for each in experience:
             following = values(codec.encode(each.observed)) * (each.status != TERMINATED)
             now = values(each.decisions[Columns.OBS])
-            surprises.append(each.reward / reward_scale + gamma * following - now)
+            errors.append(each.reward / reward_scale + gamma * following - now)
         goes_on = np.concatenate([each.status != TERMINATED for each in experience])
-        self._module.critic[-1].bias += value_offset(np.concatenate(surprises), gamma * goes_on)
+        self._module.critic[-1].bias += value_offset(np.concatenate(errors), gamma * goes_on)
 
     def policy(self) -> RolePolicy:
         scaling = self.scaler.codec().scaling
@@ -159,11 +156,11 @@ class _Student:
         self._optimizer.load_state_dict(saved)
 
 
-def _config(job: Job) -> Any:
-    settings = job.settings
+def _config(problem: Problem) -> Any:
+    settings = problem.settings
     modules = {
-        module: RoleModule.spec(job.spec.roles[role], settings)
-        for role, module in module_ids(job.spec.roles).items()
+        module: RoleModule.spec(problem.spec.roles[role], settings)
+        for role, module in module_ids(problem.spec.roles).items()
     }
     return (
         PPOConfig()

@@ -14,19 +14,18 @@ from simhitch.contract import TERMINATED, Array, Rows, Values, join, take
 from simhitch.encoding.codec import ObservationCodec
 from simhitch.randomness.seeds import episode_seeds
 from simhitch.stepping.ledger import Transitions
-from simhitch.stepping.rollout import Ended, Plan, Rollout
+from simhitch.stepping.rollout import EVERY_EPISODE, Ended, Plan, Rollout
 from simhitch.targets.rllib.masks import MASK
 from simhitch.training.advantages import Trajectories
-from simhitch.training.learner import Job
-from simhitch.training.scaling import EVERY_EPISODE
+from simhitch.training.learner import Problem
 
 
 @dataclass(frozen=True)
-class Order:
-    """All that a runner needs for a round, so that one which has just restarted can fill it."""
+class Request:
+    """All that a runner needs for a round, so that one which has just restarted can serve it."""
 
-    job: Callable[[], Job]
-    steps_done: int
+    problem: Callable[[], Problem]
+    number: int
     wanted: int
     most: int
     weights: Mapping[str, Any]
@@ -87,7 +86,7 @@ class Experience:
 
 
 @dataclass
-class Harvest:
+class Samples:
     steps: int = 0
     ended: list[Ended] = field(default_factory=list)
     experience: dict[str, Experience] = field(default_factory=dict)
@@ -109,47 +108,51 @@ class LedgerRunner(EnvRunner):  # type: ignore[misc]
         self.module = config.rl_module_spec.build()
         self._rollout: Rollout | None = None
 
-    def sample(self, *, order: Order) -> Harvest:
-        harvest, noted = Harvest(), {role: list[Transitions]() for role in order.codecs}
-        self.module.set_state(order.weights)
+    def sample(self, *, request: Request) -> Samples:
+        samples, noted = Samples(), {role: list[Transitions]() for role in request.codecs}
+        self.module.set_state(request.weights)
         if self._rollout is None:
-            self._rollout = self._open(order)
-            harvest.ended += self._rollout.start().ended
-        modules = module_ids(order.codecs)
-        while harvest.steps < order.wanted:
+            self._rollout = self._open(request)
+            samples.ended += self._rollout.start().ended
+        modules = module_ids(request.codecs)
+        while samples.steps < request.wanted:
             deciding = self._rollout.deciding
-            if (steps := harvest.steps + sum(map(len, deciding.values()))) > order.most:
+            if (steps := samples.steps + sum(map(len, deciding.values()))) > request.most:
                 break
             actions, memos = {}, {}
             for role, rows in deciding.items():
                 module = self.module[modules[role]]
-                actions[role], memos[role] = _explore(module, order.codecs[role], rows)
+                actions[role], memos[role] = _explore(module, request.codecs[role], rows)
             progress = self._rollout.advance(actions, memos)
             for role, transitions in progress.transitions.items():
                 noted[role].append(transitions)
-            harvest.steps = steps
-            harvest.ended += progress.ended
-        harvest.experience = {role: Experience.of(each) for role, each in noted.items() if each}
-        return harvest
+            samples.steps = steps
+            samples.ended += progress.ended
+        samples.experience = {role: Experience.of(each) for role, each in noted.items() if each}
+        return samples
 
     def stop(self) -> None:
         if self._rollout is not None:
             self._rollout.simulator.close()
 
     def assert_healthy(self) -> None:
-        """The simulator opens with the first order, so that its errors can be explained."""
+        """The simulator opens with the first request, so that its errors can be explained."""
 
     def get_spaces(self) -> dict[str, Any]:
         modules = self.module.items()
         return {name: (each.observation_space, each.action_space) for name, each in modules}
 
-    def _open(self, order: Order) -> Rollout:
-        job, runners, index = order.job(), self.num_workers or 1, (self.worker_index or 1) - 1
-        # With the steps so far in the seed, a restarted runner repeats no episode.
-        seed = int(episode_seeds(job.seed, order.steps_done * runners + index)[0])
+    def _open(self, request: Request) -> Rollout:
+        problem, runners, index = (
+            request.problem(),
+            self.num_workers or 1,
+            (self.worker_index or 1) - 1,
+        )
+        # With the request's number in the seed, a restarted runner repeats no episode.
+        seed = int(episode_seeds(problem.seed, request.number * runners + index)[0])
         torch.manual_seed(seed)
-        worlds = len(range(index, job.settings.worlds, runners))
-        return Rollout(job.open(worlds), Plan(seed, EVERY_EPISODE))
+        worlds = len(range(index, problem.settings.worlds, runners))
+        return Rollout(problem.open(worlds), Plan(seed, EVERY_EPISODE))
 
 
 def _explore(module: Any, codec: ObservationCodec, rows: Rows) -> tuple[Values, Values]:

@@ -1,6 +1,6 @@
 """SAC and DQN, which learn many times from each decision."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from simhitch.contract import TERMINATED, Array, InputError, Role, Rows, Values
 from simhitch.stepping.ledger import Transitions
 from simhitch.targets.spaces import action_space
 from simhitch.training.learner import State
-from simhitch.training.sb3.student import FieldsExtractor, Student
+from simhitch.training.sb3.extractor import FieldsExtractor
+from simhitch.training.sb3.model import Sb3Learner
 from simhitch.training.scaling import Scaler
 from simhitch.training.settings import Settings
 
@@ -21,24 +22,23 @@ _EXPLORING, _LEAST_RANDOM = 0.2, 0.03  # DQN's random share falls over this part
 _TARGET_SHARE = 0.01  # how far a target network moves with each gradient step
 
 
-class _Replaying(Student):
+class _Replaying(Sb3Learner):
     """Scaling is fixed after the warm-up, so that what is stored stays comparable."""
 
     on_policy = False
     _reward_scale = 1.0
     _steps_due = 0.0
 
-    def begin(self, warmup: Sequence[Transitions]) -> None:
-        if warmup and self.settings.learn_scaling:
-            rewards = np.concatenate([each.outcome.reward for each in warmup])
-            self._reward_scale = float(np.sqrt(np.mean(rewards**2))) or 1.0
-        for each in warmup:
-            observation = {name: each.memo[f"observation.{name}"] for name in self.role.columns}
-            action = {name: each.memo[f"action.{name}"] for name in self.role.action}
-            memo = self._memo(self.codec.encode(observation), self.action_codec.encode(action))
-            self.note(Transitions(memo, each.outcome))
+    def warm_up(self, experience: Transitions) -> None:
+        memo, outcome = experience.memo, experience.outcome
+        if self.settings.learn_scaling:
+            self._reward_scale = float(np.sqrt(np.mean(outcome.reward**2))) or 1.0
+        observation = {name: memo[f"observation.{name}"] for name in self.role.columns}
+        action = {name: memo[f"action.{name}"] for name in self.role.action}
+        memo = self._memo(self.codec.encode(observation), self.action_codec.encode(action))
+        self._store(Transitions(memo, outcome))
 
-    def note(self, transitions: Transitions) -> None:
+    def _store(self, transitions: Transitions) -> None:
         memo, outcome = transitions.memo, transitions.outcome
         columns = (
             memo["observations"],
@@ -51,11 +51,13 @@ class _Replaying(Student):
             self.model.replay_buffer.add(*row, [{}])
         self._steps_due += len(outcome) * self.settings.replays
 
-    def study(self, progress: float) -> None:
+    def update(self, batch: Transitions, progress: float) -> dict[str, float]:
+        self._store(batch)
         self.model._current_progress_remaining = 1 - progress
         while self._steps_due >= 1:
             self._steps_due -= 1
             self._gradient_step()
+        return self._figures()
 
     def state(self) -> dict[str, Array]:
         buffer = self.model.replay_buffer
@@ -79,7 +81,7 @@ class _Replaying(Student):
         return {"observations": observations, "actions": actions}
 
 
-class SacStudent(_Replaying):
+class Sac(_Replaying):
     def __init__(self, role: Role, settings: Settings, scaler: Scaler) -> None:
         super().__init__(role, settings, scaler)
         self._build(
@@ -110,7 +112,7 @@ class SacStudent(_Replaying):
         self.model.log_ent_coef.data = torch.tensor(state["log_entropy"])
 
 
-class DqnStudent(_Replaying):
+class Dqn(_Replaying):
     def __init__(self, role: Role, settings: Settings, scaler: Scaler) -> None:
         super().__init__(role, settings, scaler)
         self._build(DQN, action_space(self.action_codec), {}, buffer_size=settings.buffer_size)

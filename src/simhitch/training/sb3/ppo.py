@@ -12,24 +12,23 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
-from simhitch.contract import TERMINATED, Array, Role, Rows, Values, join, take
+from simhitch.contract import TERMINATED, Array, Role, Rows, Values, take
 from simhitch.stepping.ledger import Transitions
 from simhitch.targets.spaces import action_space
 from simhitch.training.advantages import Trajectories, value_offset
 from simhitch.training.learner import State
-from simhitch.training.sb3.student import FieldsExtractor, Student
+from simhitch.training.sb3.extractor import FieldsExtractor
+from simhitch.training.sb3.model import Sb3Learner
 from simhitch.training.scaling import Scaler
 from simhitch.training.settings import Settings
 
+_STORED = ("observations", "action_masks", "log_probs", "actions")
 _CHUNK = 2048  # rows in one pass of the value network
 
 
-class PpoStudent(Student):
-    on_policy = True
-
+class Ppo(Sb3Learner):
     def __init__(self, role: Role, settings: Settings, scaler: Scaler) -> None:
         super().__init__(role, settings, scaler)
-        self._noted: list[Transitions] = []
         self._returns = RunningMeanStd(epsilon=0)
         discrete = self.action_codec.discrete
         # PPO never reads a Box's bounds, but insists that they are finite.
@@ -48,8 +47,6 @@ class PpoStudent(Student):
         self.model.lr_schedule = LinearSchedule(settings.learning_rate, 0, 1)
 
     def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
-        if not self._noted:
-            self.codec = self.scaler.codec()  # between rollouts, so that it matches the weights
         memo = {"observations": self.codec.encode(rows.observation)}
         masks = []
         if self.action_codec.discrete:
@@ -63,24 +60,21 @@ class PpoStudent(Student):
         memo["actions"] = actions.numpy()
         return self.action_codec.decode(memo["actions"], rows.allowed), memo
 
-    def note(self, transitions: Transitions) -> None:
-        self._noted.append(transitions)
-
-    def study(self, progress: float) -> None:
-        count = sum(len(each.outcome) for each in self._noted)
-        if count < 2:
-            return
-        batch = self._batch()
-        self._noted = []
+    def update(self, batch: Transitions, progress: float) -> dict[str, float]:
+        if (count := len(batch.outcome)) < 2:
+            return {}
+        columns = self._columns(batch)
         # Whole minibatches only: a last one of a single row has no spread to normalise by.
         self.model.batch_size = max(count // self.settings.minibatches, 2)
         kept = np.random.permutation(count)[: count - count % self.model.batch_size]
         buffer = self.model.rollout_buffer
-        for name, column in take(batch, kept).items():
+        for name, column in take(columns, kept).items():
             setattr(buffer, name, column.astype(np.float32, copy=False))
         buffer.buffer_size, buffer.full, buffer.generator_ready = len(kept), True, True
         self.model._current_progress_remaining = 1 - progress
         self.model.train()
+        self.codec = self.scaler.codec()  # between rollouts, so that it matches the weights
+        return self._figures()
 
     def actor(self) -> tuple[FieldsExtractor, Iterable[nn.Module]]:
         policy = self.model.policy
@@ -94,17 +88,12 @@ class PpoStudent(Student):
         super().restore(state)
         self._returns.count, self._returns.mean, self._returns.var = state["returns"]
 
-    def _batch(self) -> Values:
-        """The columns of SB3's rollout buffer."""
-        batch = join([each.memo for each in self._noted])
-        outcomes = [each.outcome for each in self._noted]
-        agent, status, reward = (
-            np.concatenate([getattr(each, name) for each in outcomes])
-            for name in ("agent", "status", "reward")
-        )
-        observed = join([each.observation for each in outcomes])
+    def _columns(self, transitions: Transitions) -> Values:
+        """Those of SB3's rollout buffer."""
+        outcome, trajectories = transitions.outcome, Trajectories.of(transitions)
+        batch = {name: each for name, each in transitions.memo.items() if name in _STORED}
+        status, reward, observed = outcome.status, outcome.reward, outcome.observation
         self.scaler.observe(observed)
-        trajectories = Trajectories(batch.pop("episode"), agent)
         gamma = self.settings.gamma
         if self.settings.learn_scaling:
             self._returns.update(trajectories.discounted_sums(reward, gamma))
@@ -115,12 +104,12 @@ class PpoStudent(Student):
         cut = np.flatnonzero(trajectories.is_last & (status != TERMINATED))
         if len(cut):
             following[cut] = self._values(self.codec.encode(take(observed, cut)))
-        surprises = reward + gamma * following - values
+        errors = reward + gamma * following - values
         goes_on = status != TERMINATED
-        offset = value_offset(surprises, gamma * goes_on)
+        offset = value_offset(errors, gamma * goes_on)
         self.model.policy.value_net.bias.data += offset
-        values, surprises = values + offset, surprises - offset * (1 - gamma * goes_on)
-        advantages = trajectories.discounted_sums(surprises, gamma * self.settings.gae_lambda)
+        values, errors = values + offset, errors - offset * (1 - gamma * goes_on)
+        advantages = trajectories.discounted_sums(errors, gamma * self.settings.gae_lambda)
         return batch | {"values": values, "advantages": advantages, "returns": advantages + values}
 
     def _values(self, observations: Array) -> Any:

@@ -1,43 +1,30 @@
 """One role's Stable-Baselines3 model, fed with rows in place of an environment."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from simhitch.contract import Array, Field, Role, Rows, Values
+from simhitch.contract import Array, Role
 from simhitch.encoding.codec import ActionCodec
 from simhitch.policy.network import Network
 from simhitch.policy.role import RolePolicy
 from simhitch.stepping.ledger import Transitions
 from simhitch.training.learner import State, part, prefixed
-from simhitch.training.networks import Features, to_layers
+from simhitch.training.local import RoleLearner
+from simhitch.training.networks import to_layers
+from simhitch.training.sb3.extractor import FieldsExtractor
 from simhitch.training.scaling import CLIP, Scaler
 from simhitch.training.settings import Settings
 
 
-class FieldsExtractor(BaseFeaturesExtractor):
-    """Pools over Sets and convolves images, within the codec's flat array."""
-
-    def __init__(self, observation_space: spaces.Box, fields: Mapping[str, Field]) -> None:
-        features = Features(fields)
-        super().__init__(observation_space, features.size)
-        self.features = features
-
-    def forward(self, flat: torch.Tensor) -> torch.Tensor:
-        return self.features.forward(flat)
-
-
-class Student(ABC):
+class Sb3Learner(RoleLearner):
     model: Any
-    on_policy: ClassVar[bool]
-    """Whether it studies once for each rollout, and not after every step."""
 
     def __init__(self, role: Role, settings: Settings, scaler: Scaler) -> None:
         self.role = role
@@ -46,19 +33,8 @@ class Student(ABC):
         self.codec = scaler.codec()
         self.action_codec = ActionCodec(role.action)
 
-    def begin(self, warmup: Sequence[Transitions]) -> None:
+    def warm_up(self, experience: Transitions) -> None:
         """Sees the warm-up's random decisions, as `play` remembers them."""
-
-    @abstractmethod
-    def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
-        """Exploring actions, and the memo that is to come back with their outcomes."""
-
-    @abstractmethod
-    def note(self, transitions: Transitions) -> None: ...
-
-    @abstractmethod
-    def study(self, progress: float) -> None:
-        """Learn from what has been noted. `progress` runs from 0 to 1 over the whole run."""
 
     @abstractmethod
     def actor(self) -> tuple[FieldsExtractor, Iterable[nn.Module]]:
@@ -92,6 +68,9 @@ class Student(ABC):
                 index, key = path.split("/")
                 parameters[name]["state"].setdefault(int(index), {})[key] = tensor
         self.model.set_parameters(parameters)
+
+    def _figures(self) -> dict[str, float]:
+        return {name: float(value) for name, value in self.model.logger.name_to_value.items()}
 
     def _build(
         self,

@@ -1,0 +1,59 @@
+"""Policies without their exploration noise, on the same episodes, so that they can be ranked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simhitch.contract import Array, Simulator
+from simhitch.policy import Policy
+from simhitch.stepping.rollout import Plan, play
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    returns: Array
+    """Of each episode; NaN where it was lost."""
+    violation: float
+    """By how much the limits were crossed more often than their chances allow, summed."""
+    steps: int
+
+    @property
+    def mean(self) -> float:
+        known = self.returns[~np.isnan(self.returns)]
+        return float(known.mean()) if len(known) else 0.0
+
+    def gain_over(self, other: "Evaluation") -> tuple[float, float]:
+        """The mean difference in return, and its standard error."""
+        gains = self.returns - other.returns
+        gains = gains[~np.isnan(gains)]
+        if len(gains) < 2:
+            return 0.0, np.inf
+        return float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+
+    def is_worse_than(self, other: "Evaluation") -> bool:
+        """Limits come first. A loss within its own standard error does not count."""
+        if self.violation != other.violation:
+            return self.violation > other.violation
+        gain, error = self.gain_over(other)
+        return gain < -error
+
+
+def evaluate(
+    simulator: Simulator, policy: Policy, plan: Plan, worlds: Array, most: int
+) -> Evaluation:
+    """Episodes that still run after `most` decisions count with what they have earned."""
+    spec, count, steps = simulator.spec, len(plan.episodes), 0
+    returns, crossed = np.zeros(count), np.zeros((len(spec.limits), count), bool)
+    for progress in play(simulator, policy.controller(spec), plan, worlds=worlds):
+        for each in progress.transitions.values():
+            episode = each.memo["episode"]
+            returns += np.bincount(episode, each.outcome.reward, count)
+            for marks, limit in zip(crossed, spec.limits.values(), strict=True):
+                marks[episode[limit.excess(each.outcome) > 0]] = True
+            steps += len(episode)
+        for ended in progress.ended:
+            returns[ended.episode[ended.lost]] = np.nan
+        if steps >= most:
+            break
+    allowed = np.ceil([limit.chance * count for limit in spec.limits.values()])
+    return Evaluation(returns, float((crossed.sum(axis=1) - allowed).clip(0).sum() / count), steps)

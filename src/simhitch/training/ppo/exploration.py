@@ -1,0 +1,84 @@
+"""The noise that the actor explores with: Gaussian on numbers, and Gumbel on a Choice's logits."""
+
+import numpy as np
+
+from simhitch.contract import Array, Choice, Role, Rows
+from simhitch.encoding.codec import ActionCodec, Scaling
+from simhitch.policy.memory import AgentStates
+from simhitch.training.ppo.update import Outputs
+from simhitch.training.settings import Settings
+
+_FADE = 0.3  # of the most noise, over a run
+_FLOOR = 0.8  # of the noise at first, in standard deviations of the actor's means
+_HOLD = 0.9  # the chance that noise is kept for a step, at first, where rewards are sparse
+_HOLDING = 0.5  # the share of the run over which that chance falls to 0
+_RATE = 0.5
+_LEAST = 1e-5
+
+
+class Exploration:
+    """Works in units where each action's range is -1 to 1.
+
+    Noise fades on a schedule. It falls faster where it clearly costs return, as when only a small
+    part of the range is of any use; but not far below the size of the actor's own moves.
+    """
+
+    def __init__(self, role: Role, extent: Scaling, settings: Settings, is_sparse: bool) -> None:
+        codec = ActionCodec(role.action)
+        self.outputs = _outputs(codec)
+        self.range = extent
+        self._is_number = np.isin(np.arange(codec.width), self.outputs.numbers)
+        self._first = np.exp(settings.log_std)
+        self.noise = np.where(self._is_number, self._first, 1.0)
+        self.scale = np.ones(codec.width)
+        """Of the actor's outputs. It shrinks with the noise, so that steps keep their effect."""
+        self._is_sparse, self._hold = is_sparse, _HOLD * is_sparse
+        self._held = AgentStates(codec.width)
+
+    def sample(self, scores: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The means with their noise, side by side in our units; and as scores again."""
+        draws = rng.standard_normal(scores.shape) if self.outputs.numbers.size else 0
+        if self.outputs.choices.size:
+            draws = np.where(self._is_number, draws, rng.gumbel(size=scores.shape))
+        if self._hold:  # steady pushes go where jitter never does
+            held = self._held[rows]
+            keeps = (rng.random((len(rows), 1)) < self._hold) & (held != 0)
+            self._held[rows] = draws = np.where(keeps, held, draws)
+        center, size = self.range
+        means = (scores - center) / size
+        sample = means + self.noise * draws
+        return np.stack([means, sample], axis=1), center + size * sample
+
+    def adapt(self, samples: Array, advantages: Array, progress: float) -> None:
+        """`samples` are as `sample` gave them, and the advantages are standardised."""
+        self._hold = self._is_sparse * _HOLD * max(1 - progress / _HOLDING, 0)
+        fade = _FADE**progress
+        most, means = self._first * fade, samples[:, 0]
+        draws = (samples[:, 1] - means) / self.noise
+        gradient = np.mean(advantages[:, None] * (draws**2 - 1), axis=0) / 2
+        noise = self.noise * np.exp(_RATE * gradient.clip(-0.5, 0.5))
+        least = np.minimum(_FLOOR * fade * means.clip(-1, 1).std(axis=0), 1.1 * self.noise)
+        noise = most if self._is_sparse else np.minimum(np.maximum(noise, least + _LEAST), most)
+        self.noise = np.where(self._is_number, noise, 1)
+        self.scale = np.where(self._is_number, noise / most, 1)
+
+    def state(self) -> tuple[Array, ...]:
+        return self.noise, self.scale, *self.range
+
+    def restore(self, noise: Array, scale: Array, center: Array, size: Array) -> None:
+        self.noise, self.scale, self.range = noise, scale, Scaling(center, size)
+
+
+def _outputs(codec: ActionCodec) -> Outputs:
+    places = np.arange(codec.width)
+    numbers, groups = [places[:0]], []
+    for name, field in codec.fields.items():
+        if isinstance(field, Choice):
+            groups += np.split(places[codec.spans[name]], np.cumsum(field.counts)[:-1])
+        else:
+            numbers.append(places[codec.spans[name]])
+    choices = np.full((len(groups), max(map(len, groups), default=0)), -1)
+    for row, group in zip(choices, groups, strict=True):
+        row[: len(group)] = group
+    bounded = np.abs(np.transpose(codec.bounds())) < 1e30
+    return Outputs(np.concatenate(numbers), bounded[np.concatenate(numbers)], choices)

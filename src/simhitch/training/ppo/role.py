@@ -1,0 +1,263 @@
+"""One role's PPO: explore, estimate advantages, rescale, and update."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from simhitch.contract import TERMINATED, Array, Rows, Values, take
+from simhitch.policy import Network, RolePolicy
+from simhitch.policy.memory import AgentStates
+from simhitch.randomness.seeds import mix
+from simhitch.stepping.ledger import Transitions
+from simhitch.training.advantages import Trajectories, joined, value_offset, without_luck
+from simhitch.training.learner import Problem, State
+from simhitch.training.local import RoleLearner
+from simhitch.training.ppo.exploration import Exploration
+from simhitch.training.ppo.inputs import Inputs
+from simhitch.training.ppo.network import (
+    Weights,
+    new_weights,
+    to_network,
+    with_inputs,
+    with_outputs,
+)
+from simhitch.training.ppo.update import ADAM, Batch, Schedules, update
+from simhitch.training.ppo.whitening import Whitening
+from simhitch.training.warmup import Warmup
+
+_KL = 0.03  # that an update aims at, at first
+_POPART_PACE = 0.3
+_FASTEST = 3.0  # the actor's learning rate, over the critic's first
+_SHARPENING = 1.4
+_SPARSE_LAMBDA = 0.99
+_RELATIVE = 1.0
+_BY_TIME = 0
+
+
+class PpoLearner(RoleLearner):
+    def __init__(self, name: str, problem: Problem, warmup: Warmup) -> None:
+        self._settings = settings = problem.settings
+        self._by_time = not problem.spec.simultaneous and _BY_TIME
+        self._is_sparse = warmup.is_sparse
+        self._rng = np.random.default_rng(mix(problem.seed, list(problem.spec.roles).index(name)))
+        self._inputs = inputs = Inputs(name, problem, warmup)
+        self._exploration = Exploration(
+            inputs.role, warmup.ranges[name], settings, warmup.is_sparse
+        )
+        self._states = AgentStates(inputs.memory.size if inputs.memory else 0)
+
+        self._weights = {
+            part: new_weights(
+                inputs.role.observation, inputs.flat, [*settings.hidden, n], self._rng
+            )
+            for part, n in (("actor", len(self._exploration.scale)), ("critic", 1))
+        }
+        self._moments = _new_moments(self._weights)
+        self._whitening = Whitening.identity(inputs.flat, inputs.present)
+        self._value_scaling = np.array([0.0, 1.0])  # the mean and deviation of the critic's targets
+        self._rate, self._updates = settings.learning_rate / 10, 0
+
+        share = (
+            len(warmup.experience[name].outcome) / warmup.steps if name in warmup.experience else 0
+        )
+        self._minibatch = max(round(settings.rollout * share / settings.minibatches), 16)
+        self._waiting: list[Transitions] = []
+        self._policy = self._folded_policy()
+
+    def begin(self, worlds: Array) -> None:
+        self._states.begin(worlds)
+
+    def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
+        policy = self._policy
+        inputs, state = policy.observe(rows.observation, self._states[rows])
+        sample, scores = self._exploration.sample(policy.scores(inputs, state), rows, self._rng)
+        actions, after = policy.decide(scores, rows.allowed, inputs, state)
+        self._states[rows] = after
+        allowed = policy.action_codec.mask(rows.allowed, len(rows))
+        memo = {"state": state, "after": after, "sample": sample, "allowed": allowed}
+        if self._inputs.is_under_review(progress):
+            memo |= {f"observation.{name}": each for name, each in rows.observation.items()}
+            memo |= {f"action.{name}": each for name, each in actions.items()}
+        return actions, memo | {f"input.{name}": each for name, each in inputs.items()}
+
+    def update(self, batch: Transitions, progress: float) -> Mapping[str, float]:
+        settings, size = self._settings, self._minibatch * self._settings.minibatches
+        self._waiting.append(batch)  # a role that seldom decides saves up for a batch
+        if sum(len(each.outcome) for each in self._waiting) < size / 2:
+            return {}
+        batch, self._waiting = joined(self._waiting), []
+        inputs = {name: batch.memo[f"input.{name}"] for name in self._inputs.role.observation}
+        flat, branched = self._inputs.split(inputs, batch.memo["state"])
+
+        values, advantages, targets = self._estimate(batch, inputs)
+        # Where costs span decades, states far worse than usual must not drown the rest.
+        weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1)) ** _RELATIVE
+        advantages = _standardised(weight * advantages)
+        self._rescale(flat, targets)
+        mean, deviation = self._value_scaling
+        weight *= deviation / (np.sqrt(np.mean((weight * (targets - values)) ** 2)) or deviation)
+
+        columns = (
+            batch.memo["sample"][:, 1],
+            batch.memo["allowed"],
+            advantages,
+            (targets - mean) / deviation,
+        )
+        rows = np.resize(self._rng.permutation(len(flat)), size)
+        data = jax.tree.map(
+            lambda column: _narrowed(column[rows]),
+            Batch(self._whitening(flat), branched, *columns, weight),
+        )
+        order = [self._rng.permutation(size) for _ in range(settings.epochs)]
+        now = Schedules(
+            {"actor": self._rate, "critic": float(settings.learning_rate * (1.1 - progress))},
+            _narrowed(self._exploration.scale),
+            _narrowed(self._exploration.noise),
+            # A choice ends up sharpened, since the likeliest is the one that is deployed.
+            float(settings.entropy * (1 - _SHARPENING * progress)),
+            settings.clip_range,
+        )
+        order = np.reshape(order, (-1, self._minibatch))
+        weights = jax.tree.map(_narrowed, self._weights)
+        result = update(weights, self._moments, data, order, self._exploration.outputs, now)
+        self._weights, self._moments, kl = jax.tree.map(np.asarray, result)
+        self._updates += 1
+
+        change = np.clip((_KL * (1 - progress) / max(float(kl), 1e-9)) ** 0.3, 0.5, 1.3)
+        self._rate = min(self._rate * float(change), _FASTEST * settings.learning_rate)
+        scale = self._exploration.scale
+        self._exploration.adapt(batch.memo["sample"], advantages, progress)
+        self._weights["actor"] = with_outputs(
+            self._weights["actor"], scale / self._exploration.scale
+        )
+        if self._inputs.is_under_review(progress) and self._inputs.review(batch):
+            self._widen()
+        self._policy = self._folded_policy()
+        return {
+            "kl": float(kl),
+            "learning_rate": self._rate,
+            "noise": float(self._exploration.noise.mean()),
+            "explained_variance": float(1 - np.var(targets - values) / (np.var(targets) or 1)),
+        }
+
+    def policy(self) -> RolePolicy:
+        return self._policy
+
+    def _estimate(self, batch: Transitions, inputs: Values) -> tuple[Array, Array, Array]:
+        """Each decision's value, its generalised advantage, and the critic's target for it."""
+        settings, memo, outcome = self._settings, batch.memo, batch.outcome
+        trajectories, critic = Trajectories.of(batch), self._folded("critic", *self._value_scaling)
+        values = critic(inputs, memo["state"][:, 1:])[:, 0].astype(float)
+        following = trajectories.following(values)
+        goes_on = outcome.status != TERMINATED  # so a time limit is bootstrapped
+        if len(cut := np.flatnonzero(trajectories.is_last & goes_on)):
+            last, state = self._policy.observe(take(outcome.observation, cut), memo["after"][cut])
+            following[cut] = critic(last, state[:, 1:])[:, 0]
+
+        discount = goes_on * settings.gamma ** (
+            trajectories.durations(memo["time"]) if self._by_time else 1
+        )
+        errors = outcome.reward + discount * following - values
+        if not self._is_sparse:
+            offset = value_offset(errors, discount)
+            values, errors = values + offset, errors - offset * (1 - discount)
+            self._value_scaling[0] += offset
+        advantages = trajectories.discounted_sums(errors, discount * settings.gae_lambda)
+        # A reward that comes late would take many updates to work its way back.
+        ahead = (
+            trajectories.discounted_sums(errors, discount * _SPARSE_LAMBDA)
+            if self._is_sparse
+            else advantages
+        )
+        if settings.repeats > 1:
+            moment = memo["episode"] // settings.repeats, outcome.agent, memo["step"]
+            advantages = without_luck(advantages, moment)
+        return values, advantages, values + ahead
+
+    def _rescale(self, flat: Array, targets: Array) -> None:
+        """Fits the scales of the inputs and of the critic's output (PopArt: van Hasselt and others,
+        2016) to the batch. The weights change too, so that the networks compute what they did.
+        """
+        is_first, old, (mean, deviation) = not self._updates, self._whitening, self._value_scaling
+        if self._settings.learn_scaling:
+            self._whitening = new = old.after(flat, is_first)
+        fresh = np.array([targets.mean(), targets.std() or deviation])
+        self._value_scaling += (1 if is_first else _POPART_PACE) * (fresh - self._value_scaling)
+        if is_first:
+            return
+        if self._settings.learn_scaling:
+            matrix, offset = new.inverse @ old.matrix, (new.mean - old.mean) @ old.matrix
+            self._weights = {n: with_inputs(w, matrix, offset) for n, w in self._weights.items()}
+        new_mean, new_deviation = self._value_scaling
+        self._weights["critic"] = with_outputs(
+            self._weights["critic"], deviation / new_deviation, (mean - new_mean) / new_deviation
+        )
+
+    def _widen(self) -> None:
+        """Makes room for a memory's inputs, with weights of 0."""
+        assert self._inputs.memory
+        old, new = len(self._whitening.mean), self._inputs.flat
+        self._states = AgentStates(self._inputs.memory.size)
+        self._whitening = self._whitening.widened(new)
+        kept = np.eye(new, old)
+        self._weights = {n: with_inputs(w, kept, np.zeros(old)) for n, w in self._weights.items()}
+        self._moments = _new_moments(self._weights)
+
+    def _folded(self, part: str, offset: Any, scale: Any, size: Any = None) -> Network:
+        """The network with its whitening and the scale of its outputs folded in."""
+        matrix = self._whitening.matrix
+        weights = with_inputs(self._weights[part], matrix, -self._whitening.mean @ matrix)
+        fields = self._inputs.role.observation
+        size = abs(offset) + scale if size is None else size
+        return to_network(with_outputs(weights, scale, offset), fields, size)
+
+    def _folded_policy(self) -> RolePolicy:
+        center, size = self._exploration.range
+        return self._inputs.policy(
+            self._folded("actor", center, size * self._exploration.scale, size)
+        )
+
+    def state(self) -> State:
+        leaves = jax.tree.leaves_with_path(self._saved())
+        return {**{_name(path): np.array(leaf) for path, leaf in leaves}, **self._inputs.state()}
+
+    def restore(self, state: State) -> None:
+        saved = jax.tree.map_with_path(lambda path, _: state[_name(path)].copy(), self._saved())
+        self._weights, self._moments = saved["weights"], saved["optimizer"]
+        self._whitening = Whitening(*saved["whitening"], self._inputs.present)
+        self._value_scaling = saved["value_scaling"]
+        self._exploration.restore(*saved["exploration"])
+        self._rate, self._updates = float(saved["rate"]), int(saved["updates"])
+        self._policy = self._folded_policy()
+
+    def _saved(self) -> dict[str, Any]:
+        return {
+            "weights": self._weights,
+            "optimizer": self._moments,
+            "whitening": (self._whitening.mean, self._whitening.covariance),
+            "value_scaling": self._value_scaling,
+            "exploration": self._exploration.state(),
+            "rate": self._rate,
+            "updates": self._updates,
+        }
+
+
+def _new_moments(weights: Weights) -> Any:
+    shapes = jax.eval_shape(ADAM.init, jax.tree.map(_narrowed, weights))  # which compiles nothing
+    return jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)
+
+
+def _standardised(values: Array) -> Array:
+    standardised: Array = (values - values.mean()) / (values.std() or math.inf)
+    return standardised
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def _narrowed(array: Array) -> Array:
+    return array if array.dtype == bool else array.astype(np.float32, copy=False)
