@@ -32,6 +32,14 @@ Worlds = Annotated[
     typer.Option(min=1, help="Worlds to run at once. By default, as many as suit the source."),
 ]
 Workers = Annotated[int, typer.Option(min=0, help="Supervised processes to run the simulator in.")]
+ChosenWorkers = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        help="Supervised processes to run the simulator in. By default a slow Python simulator"
+        " is spread over the cores; 0 keeps it in this process.",
+    ),
+]
 Timeout = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", help="A simulator call that takes longer loses its episode."),

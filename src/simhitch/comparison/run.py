@@ -21,6 +21,7 @@ from simhitch.comparison.trials import copies_share_luck, run_trials
 from simhitch.contract import InputError, Picture, Spec, Values
 from simhitch.contract.errors import say_mended
 from simhitch.controllers.resolve import make_controller, untuned_call
+from simhitch.execution.choosing import choose_workers
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.files.atomic import PathLike, check_unused, replacing, sole_writer
@@ -52,7 +53,7 @@ def compare(
     out: PathLike | None = None,
     overwrite: bool = False,
     worlds: int | None = None,
-    workers: int = 0,
+    workers: int | None = None,
     timeout: float | None = None,
     ray: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -70,11 +71,13 @@ def compare(
     named = named_controllers(controllers, more)
     source, ours = split_keywords(source, options, keywords, sweep=sweep, episode=episode)
     faults = None if out is None else Path(out) / "faults"
-    runtime = Runtime(worlds, workers, timeout, ray, faults, paired=True)
+    runtime = Runtime(worlds, workers or 0, timeout, ray, faults, paired=True)
     axes = checked_axes(read_axes(ours["sweep"]), source, runtime) if ours["sweep"] else []
     wanted = [] if ours["episode"] is None else np.ravel(ours["episode"]).tolist()
     most = most_episodes(episodes, starts, DEFAULT_EPISODES)
     with _output(out, overwrite):
+        if workers is None:
+            runtime = choose_workers(source, runtime, most * len(named))
         with open_simulator(source, runtime.with_worlds(1) if ray else runtime, most) as simulator:
             spec = simulator.spec
             plan = make_plan(spec, seed, episodes, starts, DEFAULT_EPISODES)

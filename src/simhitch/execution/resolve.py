@@ -40,7 +40,7 @@ def open_simulator(source: Source, runtime: Runtime, most: int = MOST_WORLDS) ->
             return single
         single.close()
         return open_simulator(source, runtime.with_worlds(worlds))
-    if runtime.is_supervised:
+    if runtime.is_supervised or (runtime.chosen_workers and runtime.worlds > 1):
         from simhitch.execution.workers import Pool
 
         return Checked(Pool(source, runtime))

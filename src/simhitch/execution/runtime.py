@@ -25,6 +25,8 @@ class Runtime:
     """The folder in which a supervised simulator's faults are saved."""
     paired: bool = False
     """Whether workers keep the global generators `always_swapped`, as a comparison needs."""
+    chosen_workers: int = 0
+    """Workers that the user did not ask for. They only save time: a fault in one raises."""
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {"workers": check_count("workers", self.workers, 0, MOST_WORKERS)}
@@ -45,9 +47,13 @@ class Runtime:
 
     def to_json(self) -> dict[str, Any]:
         """Without `faults`, which lies beside the file that stores this."""
-        return {name: value for name, value in vars(self).items() if name != "faults"}
+        left_out = ["faults"] + ["chosen_workers"] * (not self.chosen_workers)
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], **given: Any) -> Self:
         """What `to_json` stored, where it is not given again. None is not given."""
-        return cls(**{**stored, **{k: v for k, v in given.items() if v is not None}})
+        given = {name: value for name, value in given.items() if value is not None}
+        if given.keys() & {"workers", "timeout", "ray"}:
+            given["chosen_workers"] = 0
+        return cls(**{**stored, **given})

@@ -19,6 +19,10 @@ def load(name: str, options: Any) -> Any:
     return partial(open_task, Path(name))
 
 
+def wraps(name: str) -> str | None:
+    return read_task(name).source
+
+
 def has_option(name: str, option: str) -> bool:
     task = read_task(name)
     return option in task.options or bool(task.source and registry.has_option(task.source, option))

@@ -1,6 +1,8 @@
 """Gives each world its own copy of `numpy.random`'s and `random`'s global generators."""
 
+import math
 import random
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _WATCHED_CALLS = 5000
+_SLOW_CALL = 150e-6  # seconds; ten times what swapping costs
 _first_world = ContextVar("first_world", default=0)
 _always_swapped = ContextVar("always_swapped", default=False)
 
@@ -53,14 +56,16 @@ def seeded_by_place(world: int) -> Iterator[None]:
 class GlobalGenerators:
     """Makes a simulator that draws from the global generators repeatable, world by world.
 
-    Swapping one costs as much as a small simulator's step. So, unless `always_swapped`, that stops
-    after many calls without a draw from it, and starts again for good if one is seen later.
+    Swapping one costs as much as a small simulator's step. So for such a one, unless
+    `always_swapped`, that stops after many calls without a draw from it, and starts again for good
+    if one is seen later.
     """
 
     def __init__(self, on_draw: Callable[[], None]) -> None:
         self._on_draw = on_draw
         self._both = _NumpyGenerator(), _PythonGenerator()
         self._calls = 0
+        self._quickest = math.inf
 
     def begin(self, worlds: list[int], seeds: list[int]) -> None:
         for generator in self._both:
@@ -72,19 +77,23 @@ class GlobalGenerators:
         Afterwards the caller's own generators are back in place.
         """
         numpy, python = self._both
-        watched = self._calls < _WATCHED_CALLS or _always_swapped.get()
+        watched = (
+            self._calls < _WATCHED_CALLS or self._quickest > _SLOW_CALL or _always_swapped.get()
+        )
         swaps_numpy, swaps_python = watched or numpy.drawn, watched or python.drawn
         numpy.borrow(swaps_numpy)
         python.borrow(swaps_python)
         try:
-            if swaps_numpy or swaps_python:
+            if worlds and (swaps_numpy or swaps_python):
                 swapped = [numpy] * swaps_numpy + [python] * swaps_python
+                began = time.perf_counter()
                 for world in worlds:
                     for each in swapped:
                         each.enter(world)
                     results.append(next(calls))
                     for each in swapped:
                         each.leave(world)
+                self._quickest = min(self._quickest, (time.perf_counter() - began) / len(worlds))
             results.extend(calls)
             if len(results) < len(worlds):
                 raise RuntimeError("StopIteration")  # which `extend` took for the end

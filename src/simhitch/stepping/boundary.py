@@ -58,6 +58,10 @@ class Wrapper(Simulator):
         return self.inner.illustrate(scenes)
 
 
+def innermost(simulator: Simulator) -> Simulator:
+    return innermost(simulator.inner) if isinstance(simulator, Wrapper) else simulator
+
+
 class Copying(Wrapper):
     """Copies each frame, since a user's own simulator may fill the same arrays anew."""
 

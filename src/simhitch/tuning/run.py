@@ -18,6 +18,7 @@ from simhitch.contract import InputError, SimulatorError
 from simhitch.contract.errors import say_mended
 from simhitch.controllers.classical import CLASSICAL
 from simhitch.controllers.classical import constant as constant_policy
+from simhitch.execution.choosing import choose_workers
 from simhitch.execution.runtime import Runtime
 from simhitch.files.atomic import PathLike, check_unused, sole_writer
 from simhitch.loading.user_code import check_count, check_options, check_seconds
@@ -53,7 +54,7 @@ def tune(
     out: PathLike | None = None,
     overwrite: bool = False,
     worlds: int | None = None,
-    workers: int = 0,
+    workers: int | None = None,
     timeout: float | None = None,
     ray: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -69,7 +70,8 @@ def tune(
     source, ours = split_keywords(
         source, options, keywords, vary=vary, pairs=pairs, steps=steps, minutes=minutes
     )
-    runtime = Runtime(worlds, workers, timeout, ray, None if out is None else Path(out) / "faults")
+    faults = None if out is None else Path(out) / "faults"
+    runtime = Runtime(worlds, workers or 0, timeout, ray, faults)
     ranges, budget = read_ranges(ours["vary"] or {}), _budget(ours["steps"], ours["minutes"])
     episodes = check_count("episodes", episodes, most=MOST_EPISODES)
     target, given = target_of(controller)
@@ -79,6 +81,8 @@ def tune(
             stack.enter_context(sole_writer(out))
             if not overwrite:
                 check_unused(out)
+        if workers is None:
+            runtime = choose_workers(source, runtime)
         with open_scorer(source, runtime, seed, target) as scorer:
             is_classical = means_classical(target, scorer.simulator)
             search, usual = _search(scorer, target, given, ranges, is_classical)
@@ -167,6 +171,8 @@ def _held_out(
 ) -> Comparison:
     best = found.tunable.controller(found.best)
     how: dict[str, Any] = {n: getattr(runtime, n) for n in ("worlds", "workers", "timeout", "ray")}
+    if runtime.chosen_workers:
+        how["workers"] = None
     run = partial(compare, source, episodes=episodes, seed=seed, **how)
     if found.start is not None and str(found.start) != str(best):
         try:

@@ -46,7 +46,7 @@ def tune(
     as_json: options.AsJson = False,
     set_options: options.SetOptions = None,
     worlds: options.Worlds = None,
-    workers: options.Workers = 0,
+    workers: options.ChosenWorkers = None,
     timeout: options.Timeout = None,
     ray: options.RayAddress = None,
 ) -> None:

@@ -35,12 +35,13 @@ _log = logging.getLogger("simhitch")
 class Pool(Simulator):
     """Runs a source in supervised processes. A failure loses its episode, and is saved in `faults`.
 
+    In workers that the user did not ask for, a failure raises as it would in this process.
     Calls must be valid, as they are from `Checked`.
     """
 
     def __init__(self, source: Source, runtime: Runtime) -> None:
         self.worlds = worlds = runtime.worlds or 1
-        count = min(max(runtime.workers, 1), worlds)
+        count = min(max(runtime.chosen_workers or runtime.workers, 1), worlds)
         self._source, self._runtime = source, runtime
         self._folder = os.getcwd()  # which paths in the source are relative to
         self._repairs = Notes()
@@ -50,8 +51,9 @@ class Pool(Simulator):
         self._supervisors: list[Supervisor] = []
         try:
             edges = np.searchsorted(self._owner, range(count + 1)).tolist()
+            report = None if runtime.chosen_workers else self._report
             for share in map(range, edges, edges[1:]):
-                self._supervisors.append(Supervisor(share, self._start, self._report))
+                self._supervisors.append(Supervisor(share, self._start, report))
             opened = [each.worker.opened() for each in self._supervisors]
         except BaseException as error:
             self.close()
@@ -116,6 +118,8 @@ class Pool(Simulator):
             asked.append(supervisor := self._supervisor(number))
             supervisor.ask(call.only(self._owner == number, supervisor.worlds.start))
         frames = [_shifted(frame, each.worlds.start) for each in asked if (frame := each.answer())]
+        for error in filter(None, (each.error for each in asked)):
+            raise error
         if sum(len(frame.worlds) for frame in frames) == len(call.worlds):
             return Frame.merge(frames)
         return self._with_losses(call.worlds, frames)

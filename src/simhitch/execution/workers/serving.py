@@ -18,7 +18,7 @@ from simhitch.notes import redirect_notes
 from simhitch.randomness.global_generators import always_swapped, numbered_from
 from simhitch.sources.opening import open_source
 from simhitch.sources.source import Source
-from simhitch.stepping.boundary import Checked, Wrapper, copying
+from simhitch.stepping.boundary import Checked, copying, innermost
 from simhitch.stepping.worlds import Worlds
 
 
@@ -85,10 +85,8 @@ def serve(
 
 
 def _time_each_world(simulator: Simulator, heartbeat: Heartbeat) -> None:
-    while isinstance(simulator, Wrapper):
-        simulator = simulator.inner
-    if isinstance(simulator, Worlds):
-        simulator.wrap_calls(heartbeat.around)
+    if isinstance(worlds := innermost(simulator), Worlds):
+        worlds.wrap_calls(heartbeat.around)
 
 
 def _excuse_compiling(heartbeat: Heartbeat) -> None:

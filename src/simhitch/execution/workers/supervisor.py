@@ -5,7 +5,7 @@ import pickle
 import time
 from collections.abc import Callable
 from operator import methodcaller
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,8 @@ MOST_FAILURES = 8
 PAUSES = (0, 1, 2, 4, 8)
 """Seconds before each try at a restart. A server that has gone may need a while to come back."""
 
+Report: TypeAlias = Callable[[Failure, list[Episode]], None]
+
 _log = logging.getLogger("simhitch")
 
 
@@ -29,18 +31,20 @@ class Supervisor:
 
     After a failure it starts a new process and repeats the seeds and actions of the episodes that
     were not at fault. Each goes on if it arrives where it had been, and is lost if it does not.
+    With no `report` for failures, it loses nothing: the answer is None, and `error` says why.
     """
 
     def __init__(
         self,
         worlds: range,
         start: Callable[[range], Worker],
-        report: Callable[[Failure, list[Episode]], None],
+        report: Report | None,
     ) -> None:
         self.worlds = worlds
         self.worker = start(worlds)
         self.intact = np.ones(len(worlds), bool)
         """For each world: false from when its state went with a process, until it is reset."""
+        self.error: SimulatorError | None = None
         self._start = start
         self._report = report
         self._history = History(len(worlds))
@@ -50,6 +54,7 @@ class Supervisor:
 
     def ask(self, call: Call) -> None:
         """Begins a call, so that all workers can be busy at once."""
+        self.error = None
         self._history.forget(call.begun)
         self._mend_interrupted()
         self._send(call)
@@ -60,7 +65,10 @@ class Supervisor:
             try:
                 answered = self.worker.answer()
             except Failure as failure:
-                self._recover(failure, self._call)
+                if not self._report:
+                    self._give_up(failure)
+                    break
+                self._recover(failure, self._call, self._report)
                 continue
             frame: Frame = pickle.loads(answered)
             self._history.note(self._call, self._asked, frame, answered)
@@ -98,13 +106,22 @@ class Supervisor:
             self._restart()
             self._unanswered = None
 
-    def _recover(self, failure: Failure, call: Call) -> None:
-        named = failure.world is not None
-        culprits = (
-            np.array([failure.world]) if named else self.worker.heartbeat.suspects(call.worlds)
-        )
+    def _culprits(self, failure: Failure) -> Array:
+        if failure.world is None:
+            return self.worker.heartbeat.suspects(self._call.worlds)
+        return np.array([failure.world])
+
+    def _give_up(self, failure: Failure) -> None:
+        self.error, culprits = failure.as_error(), self._culprits(failure)
+        self.error.world = self.worlds[culprits[0]] if len(culprits) == 1 else None
+        self._history.forget(self._call.worlds)
+        if failure.world is not None:  # the simulator raised, and its process can go on
+            self._unanswered = None
+
+    def _recover(self, failure: Failure, call: Call, report: Report) -> None:
+        culprits = self._culprits(failure)
         self.worker.close()
-        self._report(failure, [self._episode(world, call) for world in culprits.tolist()])
+        report(failure, [self._episode(world, call) for world in culprits.tolist()])
         self._failures += 1
         # Where other episodes get further, those that fail early may be many and yet be rare.
         if self._failures >= MOST_FAILURES + 2 * self._survivors(call, culprits):
