@@ -48,8 +48,8 @@ def test_packed_columns_are_encoded_and_checked_as_plain_ones():
 def test_a_worlds_seeds_do_not_depend_on_its_neighbours():
     series = SeedSeries(2)
     series.begin([0, 1], [5, 6])
-    taken = [series.take(np.arange(2) if count % 3 else np.array([0]))[0] for count in range(50)]
-    assert taken == [5, *episode_seeds(5, range(1, 50))]
+    taken = [series.take(np.arange(2) if count % 3 else np.array([0]))[0] for count in range(1100)]
+    assert taken == [5, *episode_seeds(5, range(1, 1100))]
 
 
 def test_the_reactors_compiled_draws_are_the_common_ones():

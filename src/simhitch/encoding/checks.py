@@ -112,6 +112,15 @@ def unstacked(values: Values) -> list[dict[str, Any]]:
     return [dict(zip(values, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
+def least(array: Array) -> Any:
+    """As `min`, which takes five times as long on a small array."""
+    return array.item(array.argmin())
+
+
+def most(array: Array) -> Any:
+    return array.item(array.argmax())
+
+
 def _is_small(array: Array) -> bool:
     """The sum of squares is the fastest proof that every number is finite and not too large."""
     flat = array if array.ndim == 1 else array.ravel("K")
@@ -148,8 +157,7 @@ def _require_within(name: str, field: Column, array: Array, worlds: Array) -> No
     if low.ndim or high.ndim or not array.size:
         is_outside = bool(np.count_nonzero((array < low) | (array > high)))
     else:
-        least, most = array.item(array.argmin()), array.item(array.argmax())
-        is_outside = least < low.item() or most > high.item()
+        is_outside = least(array) < low.item() or most(array) > high.item()
     if is_outside:
         low, high = field.bounds
         inside = (array >= low) & (array <= high)

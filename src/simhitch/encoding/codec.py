@@ -68,6 +68,14 @@ def spans(fields: Mapping[str, Field]) -> dict[str, slice]:
     return found
 
 
+def _effective(scaling: Mapping[str, Scaling]) -> dict[str, Scaling]:
+    return {
+        name: each
+        for name, each in scaling.items()
+        if np.any(each.center != 0) or np.any(each.scale != 1)
+    }
+
+
 def _origins(field: Choice) -> Array:
     origins: Array = np.cumsum(field.counts) - field.counts - field.bounds[0].ravel()
     return origins
@@ -91,11 +99,7 @@ class ObservationCodec:
         self.clip = clip
         self.spans = spans(fields)
         self.width = sum(map(width, fields.values()))
-        self._effective = {
-            name: each
-            for name, each in self.scaling.items()
-            if np.any(each.center != 0) or np.any(each.scale != 1)
-        }
+        self._effective = _effective(self.scaling)
         # For each element of a Choice, the place in the flat array that its value 0 would have.
         self._origins = {
             name: self.spans[name].start + _origins(field)
@@ -202,7 +206,7 @@ class ActionCodec:
             for name, field in fields.items()
             if normalize and not isinstance(field, Choice)
         }
-        self._scalings = {name: Affine(*each) for name, each in self.scaling.items()}
+        self._scalings = {name: Affine(*each) for name, each in _effective(self.scaling).items()}
 
     def decode(self, flat: Array, allowed: Values | None = None) -> dict[str, Array]:
         """Physical values from the learner's array. `Checked` is what bounds a Real."""
@@ -221,6 +225,8 @@ class ActionCodec:
             value = part.reshape((len(flat), *field.shape))
             if name in self._scalings:
                 value = self._scalings[name].physical(value)
+            elif name in self.scaling:
+                value = value.astype(float)
             if isinstance(field, Integer) and np.isfinite(value).all():
                 value = np.rint(value).clip(*field.bounds).astype(np.int64)
             values[name] = value
@@ -251,11 +257,12 @@ class ActionCodec:
         return mask
 
     def _from_indices(self, indices: Array) -> dict[str, Array]:
-        indices = indices.reshape(len(indices), len(self.counts))
-        values, end = {}, 0
+        values, end, rows = {}, 0, len(indices)
         for name, field in self.choices.items():
-            part = indices[:, end : (end := end + len(field.counts))]
-            values[name] = part.reshape((len(part), *field.shape)) + field.compact_bounds[0]
+            part = indices
+            if len(self.choices) > 1:
+                part = indices[:, end : (end := end + len(field.counts))]
+            values[name] = part.reshape((rows, *field.shape)) + field.compact_bounds[0]
         return values
 
 

@@ -16,7 +16,8 @@ from simhitch.contract import Array, InputError, Rows
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SEED_BITS = 31  # so that every simulator can take a seed, even as a Java int
 _HASHED = 1024  # the first episodes of a run keep the seeds that release 0.1 gave them
-_SEEDS_AHEAD, _EPISODES_AHEAD = 16, 1024
+_EPISODES_AHEAD = 1024
+_SEEDS_AHEAD, _SEEDS_AHEAD_IN_ALL = (16, 256), 2**16  # the least and most for each world of a face
 MOST_EMPTY_EPISODES = 100
 """Seeds that a face tries, in a row, for an episode that reaches its first decision."""
 
@@ -117,7 +118,8 @@ class SeedSeries:
         self._first = np.zeros(worlds, np.int64)
         self._drawn = np.zeros(worlds, np.int64)  # the episode that each row of `_ahead` begins at
         self._used = np.zeros(worlds, np.int64)
-        self._ahead = np.zeros((worlds, _SEEDS_AHEAD), np.int64)
+        self._count = int(np.clip(_SEEDS_AHEAD_IN_ALL // worlds, *_SEEDS_AHEAD))
+        self._ahead = np.zeros((worlds, self._count), np.int64)
         self.begin(np.arange(worlds), run_seed(None) + np.arange(worlds))
 
     def begin(self, worlds: ArrayLike, seeds: ArrayLike) -> None:
@@ -129,14 +131,16 @@ class SeedSeries:
         used = self._used[worlds]
         seeds: Array = self._ahead[worlds, used]
         self._used[worlds] = used = used + 1
-        if used[used.argmax()] == _SEEDS_AHEAD:
-            self._draw_ahead(np.flatnonzero(self._used))  # many at once cost little more than one
+        if used.item(used.argmax()) == self._count:
+            # Many at once cost little more than one.
+            self._draw_ahead(np.flatnonzero(2 * self._used > self._count))
         return seeds
 
     def _draw_ahead(self, worlds: Array) -> None:
         self._drawn[worlds] += self._used[worlds]
         self._used[worlds] = 0
-        first, episodes = self._first[worlds, None], self._drawn[worlds, None] + range(_SEEDS_AHEAD)
+        first = self._first[worlds, None]
+        episodes = self._drawn[worlds, None] + np.arange(self._count)
         ahead = np.where(episodes, _hashed(first, episodes), first)  # for all worlds at once
         for row in np.flatnonzero(episodes[:, -1] >= _HASHED):
             ahead[row] = episode_seeds(first[row, 0], episodes[row])

@@ -23,6 +23,7 @@ from simhitch.contract import (
     Values,
     unknown,
 )
+from simhitch.encoding.checks import most
 from simhitch.loading.user_code import check_count, option_names
 from simhitch.sources import repairs
 from simhitch.sources.conventions import Resetter, find_method, name_of_env, status_of
@@ -120,7 +121,7 @@ class GymWorlds(Worlds):
         places = among(worlds, self.worlds)
         self._steps_made[places] = time = self._steps_made[places] + self._ones[:count]
         status = np.zeros(count, np.int8)
-        if self._limit and time.item(time.argmax()) == self._limit:
+        if self._limit and most(time) == self._limit:
             status[time == self._limit] = TRUNCATED
         if flags != _GOES_ON:
             for ending, marks in (TRUNCATED, truncated), (TERMINATED, terminated):

@@ -24,7 +24,7 @@ from simhitch.contract import (
     Values,
     unknown,
 )
-from simhitch.encoding.checks import checked, checked_actions, checked_all, checked_reward
+from simhitch.encoding.checks import checked, checked_actions, checked_all, checked_reward, least
 from simhitch.stepping.waiting import Waiting, WaitingAlone, whole_numbers, world_numbers
 
 
@@ -140,7 +140,7 @@ class Checked(Wrapper):
         worlds, seeds = world_numbers(worlds, self.worlds), np.asarray(seeds)
         if np.count_nonzero(worlds[1:] <= worlds[:-1]):
             raise InputError(f"worlds must be given in ascending order, not {worlds}")
-        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or seeds[seeds.argmin()] < 0:
+        if seeds.shape != worlds.shape or seeds.dtype.kind not in "iu" or least(seeds) < 0:
             raise InputError(f"give each world one whole, non-negative seed, not {seeds}")
         self._seeds[worlds], self._frames[worlds] = seeds, -self._whole_frames
         return worlds, seeds.astype(np.int64)

@@ -173,7 +173,8 @@ class SubEnvs:
         if not len(present):
             return
         rows, envs = frame.rows.get(self._role), self.of(present)
-        if rows is None or len(rows) != len(present) * self.agents or self._some_left(frame):
+        are_all = rows is not None and len(rows.world) == len(present) * self.agents
+        if rows is None or not are_all or (self.agents > 1 and self._some_left(frame)):
             raise InputError(
                 f"{self.simulator.spec.name}: its agents do not all act from an episode's start"
                 f" to its end, so they cannot be sub-environments; {_INSTEAD}"
@@ -191,7 +192,8 @@ class SubEnvs:
 
     def _some_left(self, frame: Frame) -> bool:
         rows = frame.rows[self._role]
-        return self.agents > 1 and bool((self.state[rows.world[rows.status != 0]] == RUNNING).any())
+        (left,) = rows.status.nonzero()
+        return bool(len(left) and (self.state[rows.world[left]] == RUNNING).any())
 
 
 def _agents_in_step(spec: Spec) -> int:

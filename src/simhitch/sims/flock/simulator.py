@@ -5,9 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from simhitch.contract import (
-    DECIDING,
-    ENDED,
-    RUNNING,
     TRUNCATED,
     Actions,
     Array,
@@ -29,6 +26,7 @@ from simhitch.sims.flock import rules
 from simhitch.sims.flock.baseline import Idle, Rule
 from simhitch.sims.flock.dynamics import kernel, lattice, move, noise, random_start, squared
 from simhitch.sims.flock.senses import Sight, each_neighbour, look
+from simhitch.stepping.worlds import world_states
 
 MOST_BOIDS = 1_000_000
 MOST_BOIDS_IN_ALL = 20_000_000
@@ -80,6 +78,7 @@ class Flock(Simulator):
         )
         self._boids, self._spread, self._as_set = boids, spread, neighbours == "set"
         self._sites = lattice(boids)
+        self._agents = np.tile(np.arange(boids), worlds)
         self._position = np.zeros((worlds, boids), complex)
         self._velocity = np.ones((worlds, boids), complex)
         self._keys = np.zeros(worlds, np.uint64)
@@ -129,16 +128,15 @@ class Flock(Simulator):
 
     def _frame(self, worlds: Array, sight: Sight, reward: Array) -> Frame:
         steps, boids = self._steps[worlds], self._boids
-        over = steps >= self._horizon
+        state = world_states(steps >= self._horizon)
         rows = Rows(
             worlds.repeat(boids),
-            np.tile(np.arange(boids), len(worlds)),
-            np.where(over, TRUNCATED, DECIDING).astype(np.int8).repeat(boids),
+            self._agents[: len(worlds) * boids].copy(),
+            (state * TRUNCATED).repeat(boids),
             reward.ravel(),
             self._observation(worlds, sight),
         )
         metrics = _measured(_metrics(self._earned, self._collisions, self._steps, worlds, sight))
-        state = np.where(over, ENDED, RUNNING).astype(np.int8)
         return Frame({rules.BOID: rows}, worlds.copy(), state, steps * rules.TIME_STEP, metrics)
 
     def _observation(self, worlds: Array, sight: Sight) -> Values:

@@ -32,11 +32,11 @@ def random_starts(episode_seeds: Array) -> Array:
 @compiled
 def observed(state: Array) -> Array:
     """What the gauges show: a row for each reactor, held within the bounds."""
-    seen = np.empty(state.shape)
+    seen = np.empty((state.shape[1], 3))
     for row in range(3):
         for place in range(state.shape[1]):
-            seen[row, place] = min(max(state[row, place], LOWEST[row]), HIGHEST[row])
-    return seen.T
+            seen[place, row] = min(max(state[row, place], LOWEST[row]), HIGHEST[row])
+    return seen
 
 
 @compiled
