@@ -22,7 +22,7 @@ def main() -> None:
             resetting = np.count_nonzero(terminated | truncated)
         return steps
 
-    report("reactor, 1,024 worlds, CartPoles", cartpoles({"": work})[""], at_least=35)
+    report("reactor, 1,024 worlds, CartPoles", cartpoles({"": work})[""], at_least=50)
 
 
 if __name__ == "__main__":

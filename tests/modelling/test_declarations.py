@@ -159,6 +159,14 @@ def test_a_table_is_followed(make, tmp_path, keywords, due):
     assert [each.goal for each in seen] == pytest.approx(due)
 
 
+def test_a_daily_tariff_holds_through_the_night(make, tmp_path):
+    (tmp_path / "tariff.csv").write_text("time,goal\n06:00,20\n22:00,10\n")
+    tariff = observed(10, 20, signal=table(tmp_path / "tariff.csv", period=24))
+    plant = make(dt=sample_time(5, "h"), goal=tariff)
+    seen = [reset(plant), *(step(plant, u=1) for _ in range(6))]
+    assert [each.goal for each in seen] == [10, 10, 20, 20, 20, 10, 20]
+
+
 def test_a_table_outside_its_fields_bounds_is_refused(make, tmp_path):
     (tmp_path / "goals.csv").write_text("time,goal\n0,10\n4,140\n")
     with pytest.raises(InputError, match=r"goals\.csv, at time 4: it is 140.0, outside 10 to 20"):

@@ -77,7 +77,7 @@ class Reference:
         try:
             places = np.asarray(np.arange(math.prod(shape)).reshape(shape)[self.index])
         except (IndexError, ValueError):
-            places = np.empty(0)
+            places = np.empty(0, np.int64)
         if self.index and not places.size:
             has = f"has shape {shape}, counted from 0" if shape else "is a single number"
             raise InputError(f"{self.name!r} has no such entry: it {has}")

@@ -1,7 +1,7 @@
 """What a model's class declares. A declaration is known by its type, so it may have any name."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import UnionType
@@ -24,6 +24,7 @@ from simhitch.modelling.sensors import Sensor
 from simhitch.modelling.signals import Signal, as_signal
 
 Purpose: TypeAlias = Literal["observation", "action", "metric", "state", "uncertain"]
+_IDEAL = Sensor()
 
 
 @dataclass(eq=False)
@@ -32,7 +33,7 @@ class Declaration:
 
     purpose: Purpose
     field: Field
-    sensor: Sensor = field(default_factory=Sensor)
+    sensor: Sensor = _IDEAL
     signal: Signal | None = None
     clip: bool = False
 
@@ -98,7 +99,7 @@ def state(
     """Declares an attribute that the controller does not see: a state, or a disturbance that
     follows a `signal`. With `clip`, integration stops it at its bounds.
     """
-    return _quantity("state", _field(bounds, details), of, signal, Sensor(), clip)
+    return _quantity("state", _field(bounds, details), of, signal, _IDEAL, clip)
 
 
 def uncertain(*bounds: Any, **details: Any) -> Any:

@@ -129,7 +129,7 @@ def _floor(field: Real) -> Array:
     Bounds may be far wider than the state ever is, so they do not raise it above 1.
     """
     if field.scale is not None:
-        return 0.1 * np.asarray(field.scale)
+        return np.asarray(np.multiply(0.1, field.scale))
     low, high = field.bounds
     width = high / 2 - low / 2
     return np.where((width > 0) & np.isfinite(width), np.minimum(0.1 * width, 1), 1e-3)

@@ -21,6 +21,7 @@ System: TypeAlias = Callable[[Array], Slope]
 """From the numbers of some columns, their derivatives as a function of their states."""
 
 MOST_ATTEMPTS = 5_000
+_STRETCH = 1.1  # a step may be this much longer than planned, to save one more
 _SHORTEST = 1e-15  # of the whole interval
 _STIFF = 2.0  # step size times the fastest rate; the explicit pairs are stable up to about 3
 _MANY = 20  # explicit steps in an interval; fewer cost less than the other method does
@@ -166,7 +167,7 @@ class Integrator:
     ) -> _Progress:
         """One step of worlds that use the same method. Each keeps it if it is accurate enough."""
         method, order = (_rosenbrock, 4) if now.is_stiff[0] else self._explicit
-        steps = np.maximum(np.ceil(now.left / now.step), 1)
+        steps = np.maximum(np.ceil(now.left / (_STRETCH * now.step)), 1)
         size, scale = now.left / steps, np.abs(now.states) + floor
         trial = method(f, now.states, now.slope, size, scale)
         # Any slope that is not finite has made the error so too.

@@ -107,8 +107,9 @@ class TimeTable(Signal):
         starts = self._starts(times[-1], (horizon or 0) * clock.value)
         if self.period and times[-1] > self.period:
             raise InputError(f"{self.path} runs to {times[-1]:g}, past its period {self.period:g}")
-        if self.period and times[-1] < self.period:
-            times, values = np.append(times, self.period), np.concatenate([values, values[:1]])
+        if self.period and times[-1] - times[0] < self.period:
+            times = np.concatenate([times[-1:] - self.period, times, times[:1] + self.period])
+            values = np.concatenate([values[-1:], values, values[:1]])
         return partial(self._sample, times, values, starts, clock.value)
 
     def _sample(
@@ -223,7 +224,7 @@ def draw(name: str, field: Column, seeds: Array) -> Array:
 def _spread(field: Column, shares: Array, low: Array, high: Array) -> Array:
     if isinstance(field, Real):
         return np.asarray(low + shares * (high - low))
-    return np.floor(low + shares * (high - low + 1)).astype(field.dtype)
+    return np.asarray(np.floor(low + shares * (high - low + 1)), field.dtype)
 
 
 def _for_every_entry(field: Column, value: Any) -> Array:
@@ -232,5 +233,5 @@ def _for_every_entry(field: Column, value: Any) -> Array:
 
 
 def _check_duration(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Number) or not 0 < value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, Number) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a positive length of time, not {value!r}")

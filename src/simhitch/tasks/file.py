@@ -79,7 +79,7 @@ class Task:
 
     def column(self, name: str) -> str:
         """What a log may call a field, besides its name."""
-        line = self.observation.get(name) or self.action.get(name)
+        line = self.observation.get(name) or self.state.get(name) or self.action.get(name)
         return (line and line.of) or name
 
     def role(self) -> Role:

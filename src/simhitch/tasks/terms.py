@@ -35,7 +35,8 @@ def read_limits(written: Mapping[str, Any]) -> dict[str, Limit]:
             if not isinstance(each, dict):
                 raise InputError('write it as in { of = "level", high = 16, chance = 0.01 }')
             _check_keys(each, _LIMIT_KEYS)
-            limits[name] = Limit(**{"of": name} | each)
+            given: dict[str, Any] = {"of": name} | each
+            limits[name] = Limit(**given)
     return limits
 
 
@@ -43,8 +44,9 @@ def read_signal(
     written: Any, find_table: Callable[[str], Path], find_function: Callable[[str], Any]
 ) -> Signal:
     match written:
-        case {"table": str(path), **others}:
+        case {"table": str(path)}:
             _check_keys(written, _TABLE_KEYS)
+            others = {key: each for key, each in written.items() if key != "table"}
             return table(find_table(path), **others)
         case {"every": _}:
             _check_keys(written, _STEPS_KEYS)
