@@ -77,7 +77,7 @@ def compare(
     most = most_episodes(episodes, starts, DEFAULT_EPISODES)
     with _output(out, overwrite):
         if workers is None:
-            runtime = choose_workers(source, runtime, most * len(named))
+            runtime = choose_workers(source, runtime, episodes=most * len(named))
         with open_simulator(source, runtime.with_worlds(1) if ray else runtime, most) as simulator:
             spec = simulator.spec
             plan = make_plan(spec, seed, episodes, starts, DEFAULT_EPISODES)

@@ -37,8 +37,10 @@ _LICENSED = (
 """Packages that drive a commercial program, or bridge to one. Each process may take a licence."""
 
 
-def choose_workers(source: Source, runtime: Runtime, episodes: float = math.inf) -> Runtime:
-    """The runtime with `chosen_workers`, if they would speed up so many episodes.
+def choose_workers(
+    source: Source, runtime: Runtime, *, episodes: float = math.inf, steps: float = math.inf
+) -> Runtime:
+    """The runtime with `chosen_workers`, if they would speed up a job of at most that size.
 
     That is so for slow Python objects that may be copied freely, and that do in a worker just what
     they do here. Nothing else in the runtime changes, and so neither does any result.
@@ -54,7 +56,7 @@ def choose_workers(source: Source, runtime: Runtime, episodes: float = math.inf)
                 return runtime
             seen = _pilot(simulator, lambda: len(times) > 2 and sum(times) > _PILOT_SECONDS)
         seconds = statistics.median_low(times)
-        work = seconds * (spec.horizon or _USUAL_LENGTH) * episodes
+        work = seconds * min(steps, episodes * (spec.horizon or _USUAL_LENGTH))
         room = psutil.virtual_memory().available / psutil.Process().memory_info().rss
         count = int(min(most, runtime.worlds or spec.batch, work / _WORK_FOR_ONE, room / 2))
         if seconds < _SLOW_STEP or count < 2 or any(each in sys.modules for each in _LICENSED):

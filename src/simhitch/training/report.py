@@ -69,7 +69,7 @@ def judged(
         episodes=episodes,
         seed=run.seed,
         worlds=runtime.worlds,
-        workers=runtime.workers,
+        workers=None if runtime.chosen_workers else runtime.workers,
         timeout=runtime.timeout,
     )
     verdict = judge(comparison, _OURS)

@@ -11,6 +11,7 @@ from typing import Any
 from simhitch.checking import check_before_training
 from simhitch.comparison import Comparison, Verdict
 from simhitch.contract import InputError, SimhitchError
+from simhitch.execution.choosing import choose_workers
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.files.atomic import PathLike, sole_writer
@@ -122,6 +123,8 @@ def train(
                 speed = seconds_a_decision(simulator)
                 chosen = choose_settings(spec, speed, given, runtime.workers, library, seconds)
                 run = Checkpoint(library, chosen, spec.roles, {}, {}, 0)
+        if workers is None and not earlier and count == 1 and library != "rllib":
+            runtime = choose_workers(source, runtime, steps=run.settings.steps)
         seed = run.seed if seed is None else run_seed(seed)
         run = dataclasses.replace(
             run, source=source.to_json(), runtime=runtime.to_json(), seed=seed

@@ -82,7 +82,7 @@ def tune(
             if not overwrite:
                 check_unused(out)
         if workers is None:
-            runtime = choose_workers(source, runtime)
+            runtime = choose_workers(source, runtime, steps=budget.steps if budget else math.inf)
         with open_scorer(source, runtime, seed, target) as scorer:
             is_classical = means_classical(target, scorer.simulator)
             search, usual = _search(scorer, target, given, ranges, is_classical)

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 import typer
 
 from simhitch.cli.options import (
+    ChosenWorkers,
     Overwrite,
     RayAddress,
     SetOptions,
     Source,
     Timeout,
-    Workers,
     Worlds,
     parse_pairs,
     source_of,
@@ -53,7 +53,7 @@ def train(
         bool, typer.Option("--tensorboard", help="Write logs to DIR/tensorboard.")
     ] = False,
     worlds: Worlds = None,
-    workers: Annotated[int | None, *Workers.__metadata__] = None,
+    workers: ChosenWorkers = None,
     timeout: Timeout = None,
     ray: RayAddress = None,
 ) -> None:
