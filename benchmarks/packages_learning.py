@@ -6,6 +6,7 @@ They are in no extra, since or-gym asks for a gym that cannot be built today:
 """
 
 import importlib.util
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -14,11 +15,11 @@ from benchmarks.learning import report_lead, trained
 
 SEEDS = (0, 1, 2)
 RUNS = {
-    "bsuite": ("bsuite:load_from_id", {"bsuite_id": "catch/0"}, 50_000),
-    "or_gym": ("or_gym:InvManagement-v1", {}, 50_000),
-    "lbforaging": ("lbforaging:Foraging-5x5-2p-1f-v3", {}, 100_000),
+    "bsuite": ("bsuite:load_from_id", {"bsuite_id": "catch/0"}, 30_000),
+    "or_gym": ("or_gym:InvManagement-v1", {}, 30_000),
+    "lbforaging": ("lbforaging:Foraging-5x5-2p-1f-v3", {}, 60_000),
     "rware": ("rware:rware-tiny-2ag-easy-v2", {}, 300_000),
-    "mo_gymnasium": ("weighed.toml", {}, 50_000),
+    "mo_gymnasium": ("weighed.toml", {}, 30_000),
 }
 TASK = 'source = "mo_gymnasium:deep-sea-treasure-v0"\nreward = [1, 0.5]\n'
 
@@ -26,15 +27,14 @@ TASK = 'source = "mo_gymnasium:deep-sea-treasure-v0"\nreward = [1, 0.5]\n'
 def main(packages: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         (task := Path(folder, "weighed.toml")).write_text(TASK)
-        for package in packages:
+        for seed, package in itertools.product(SEEDS, packages):
             if not importlib.util.find_spec(package):
                 print(f"{package} is not installed")
                 continue
             source, options, steps = RUNS[package]
             source = task if source == task.name else source
-            for seed in SEEDS:
-                run = trained(source, options=options, steps=steps, seed=seed, episodes=50)
-                report_lead(f"{package}, seed {seed}", run.comparison, "random")
+            run = trained(source, options=options, steps=steps, seed=seed, episodes=50)
+            report_lead(f"{package}, seed {seed}", run.comparison, "random")
 
 
 if __name__ == "__main__":

@@ -61,13 +61,6 @@ def source_of(name: str | None, pairs: Sequence[str] | None) -> "source.Source":
     return Source.of(name, None, parse_pairs(pairs))
 
 
-def source_options(pairs: Sequence[str] | None) -> dict[str, Any]:
-    """As keywords. Use `source_of`."""
-    from simhitch.sources.source import _UNDERSCORED
-
-    return {k + "_" * (f"{k}_" in _UNDERSCORED): v for k, v in parse_pairs(pairs).items()}
-
-
 def parse_pairs(pairs: Sequence[str] | None) -> dict[str, Any]:
     """NAME=VALUE pairs. A value is a Python literal or true/false where it can be, or else text."""
     options = {}
