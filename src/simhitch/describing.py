@@ -58,7 +58,10 @@ def describe(what: str, options: Mapping[str, Any] | None = None) -> Description
     if path.suffix == ".safetensors" or (path / POLICY).is_file():
         policy = load_policy(path)
         roles = {name: each.role for name, each in policy.roles.items()}
-        return Description("policy", policy.about, roles)
+        facts = {**policy.about, "memory": "yes" if policy.has_memory else "no"}
+        if sample_time := next(iter(policy.roles.values())).sample_time:
+            facts["sample time"] = str(sample_time)
+        return Description("policy", facts, roles)
     with make(Source(what, options or {})) as simulator:
         spec = simulator.spec
         facts = _facts(spec) | {"baselines": ", ".join(baselines(simulator))}
@@ -69,6 +72,8 @@ def _facts(spec: Spec) -> dict[str, Any]:
     facts: dict[str, Any] = {"simulator": spec.name, "agents": spec.agent_count or "any number"}
     if spec.agent_count != 1:
         facts["deciding"] = "all at once" if spec.simultaneous else "in turn"
+    if spec.sample_time:
+        facts["sample time"] = str(spec.sample_time)
     return facts | {"horizon": spec.horizon or "not declared"}
 
 
