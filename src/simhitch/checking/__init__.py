@@ -1,6 +1,6 @@
 """Names every fault in an environment, in one run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from simhitch.checking import watchdog
@@ -50,12 +50,16 @@ def check(
 
 
 def check_before_training(
-    source: Any, options: Mapping[str, Any] | None = None, *, supervised: bool = False
+    source: Any,
+    options: Mapping[str, Any] | None = None,
+    *,
+    supervised: bool = False,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> list[Finding]:
     """Raises `InputError` on an error that would corrupt training and that no adapter mends.
 
     When `supervised`, what costs a worker no more than an episode is let through. It returns
-    the findings that belong in the run's diagnosis.
+    the findings that belong in the run's diagnosis. `meanwhile` may use the wait for the check.
     """
     source = Source.of(source, None, options)
     timeout = _SUPERVISED_TIMEOUT if supervised else _usual_timeout(source)
@@ -63,7 +67,7 @@ def check_before_training(
     if (isinstance(source.origin, str) and source.origin in BUILT_INS) or _unsendable(request):
         return []
     survived = _SURVIVED_BY_WORKERS if supervised else ()
-    report = watchdog.in_child(request)
+    report = watchdog.in_child(request, meanwhile)
     errors = report.errors
     if harmful := [each for each in errors if not each.mended and each.kind not in survived]:
         kinds = ", ".join(dict.fromkeys(each.kind for each in harmful))

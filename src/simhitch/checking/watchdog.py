@@ -3,6 +3,7 @@
 import dataclasses
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 
@@ -22,11 +23,14 @@ _PATIENCE = 2.0  # for the child to interrupt a hang by itself
 _SHORTEST_BUDGET = 1.0
 
 
-def in_child(request: Request) -> Report:
-    """After a death, a new child starts over and stops short of the call that killed the last."""
+def in_child(request: Request, meanwhile: Callable[[], object] = lambda: None) -> Report:
+    """After a death, a new child starts over and stops short of the call that killed the last.
+
+    `meanwhile` is called once each child has been started.
+    """
     found: list[Finding] = []
     for _ in range(_ATTEMPTS):
-        progress, death, seconds = _attempt(request)
+        progress, death, seconds = _attempt(request, meanwhile)
         report = progress.report
         if death is None:
             break
@@ -56,13 +60,16 @@ def in_this_process(request: Request, reason: str) -> Report:
     return _settled(dataclasses.replace(report, not_tried=not_tried), [])
 
 
-def _attempt(request: Request) -> tuple[Progress, tuple[Call, Failure] | None, float]:
+def _attempt(
+    request: Request, meanwhile: Callable[[], object]
+) -> tuple[Progress, tuple[Call, Failure] | None, float]:
     """How far one child got, what killed it if anything did, and how much budget it spent."""
     with (
         nameless_file() as file,
         mapped(file.fileno(), HEARTBEAT_SIZE) as memory,
         Child(partial(_serve, request), output=subprocess.DEVNULL, files=[file]) as child,
     ):
+        meanwhile()
         progress, began = None, time.monotonic()
         try:
             while True:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.special import bdtr, betaincinv, stdtrit
+import scipy  # which loads `special` at its first use
 
 from simhitch.contract import Array
 
@@ -26,7 +26,7 @@ def mean_interval(values: Array) -> Interval:
     if count < 2:
         return UNKNOWN
     mean, spread = values.mean(), values.std(ddof=1)
-    quantile = stdtrit(count - 1, 1 - _TAIL)
+    quantile = scipy.special.stdtrit(count - 1, 1 - _TAIL)
     skewness = np.mean(((values - mean) / (spread or 1)) ** 3)
     shift = skewness * (2 * quantile**2 + 1) / (6 * math.sqrt(count))
     error = spread / math.sqrt(count)
@@ -38,7 +38,7 @@ def mean_interval(values: Array) -> Interval:
 
 def median_interval(values: Array) -> Interval:
     """Between two of the values. It holds for any distribution."""
-    outside = int((bdtr(np.arange(len(values)), len(values), 0.5) <= _TAIL).sum())
+    outside = int((scipy.special.bdtr(np.arange(len(values)), len(values), 0.5) <= _TAIL).sum())
     if not outside:
         return UNKNOWN
     ordered = np.sort(values)
@@ -48,8 +48,10 @@ def median_interval(values: Array) -> Interval:
 def share_interval(count: int, total: int) -> Interval:
     """Clopper and Pearson's."""
     return (
-        float(betaincinv(count, total - count + 1, _TAIL)) if count else 0.0,
-        float(betaincinv(count + 1, total - count, 1 - _TAIL)) if count < total else 1.0,
+        float(scipy.special.betaincinv(count, total - count + 1, _TAIL)) if count else 0.0,
+        float(scipy.special.betaincinv(count + 1, total - count, 1 - _TAIL))
+        if count < total
+        else 1.0,
     )
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from bs4 import UnicodeDammit
 
 from simhitch.contract import Array, InputError, unknown
 from simhitch.contract.errors import say_mended
@@ -172,6 +171,8 @@ def _read_text(path: Path, most_bytes: int) -> bytes:
         raise InputError(f"{path} is larger than the limit of {most_bytes / 1e6:g} MB")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty")
+    from bs4 import UnicodeDammit  # slow to import
+
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not plain text; save it as CSV in UTF-8")

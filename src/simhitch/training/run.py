@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,9 +108,16 @@ def train(
         )
         source = source.restored(earlier.source) if earlier else source
         library = library or (earlier.library if earlier else _library_for(given, runtime, count))
-        learner_of(library, runtime if count == 1 else dataclasses.replace(runtime, ray=None))
+        learning = runtime if count == 1 else dataclasses.replace(runtime, ray=None)
+        load_learner = partial(learner_of, library, learning)
         if check and not earlier:
-            check_before_training(source.origin, source.options, supervised=runtime.is_supervised)
+            check_before_training(
+                source.origin,
+                source.options,
+                supervised=runtime.is_supervised,
+                meanwhile=load_learner,
+            )
+        load_learner()
 
         with open_simulator(source, runtime.with_worlds(1)) as simulator:
             spec, rivals = simulator.spec, choose_rivals(ours["against"], simulator)
