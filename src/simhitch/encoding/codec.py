@@ -106,6 +106,7 @@ class ObservationCodec:
             for name, field in fields.items()
             if isinstance(field, Choice)
         }
+        self.has_set = any(isinstance(each, Set) for each in fields.values())
         self._is_numeric = all(isinstance(each, Real | Integer) for each in fields.values())
 
     def encode(self, observation: Values) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from simhitch.contract import Array, Rows
-from simhitch.policy.network import Layer
+from simhitch.policy.network import Layer, side_by_side
 
 LARGEST_INTEGRAL = 10.0
 
@@ -50,7 +50,7 @@ class Memory:
     def observe(self, state: Array, observed: Array) -> Array:
         """The state that a decision is made in. An episode begins as if nothing had ever moved."""
         state, spans = state.copy(), self.spans
-        if not state[:, 0].all():
+        if np.count_nonzero(state[:, 0]) < len(state):
             new = state[:, 0] == 0
             state[new] = self.resume(state[new], observed[new], self.first_action)
         if self.errors:
@@ -65,8 +65,8 @@ class Memory:
         """The state after the decision that was made in `state`."""
         state, spans = state.copy(), self.spans
         lags = state[:, spans["lags"]]
-        followed = np.hstack([observed, state[:, spans["action"]], lags])[:, : lags.shape[1]]
-        lags += (followed - lags) * self.rates
+        followed = side_by_side([observed, state[:, spans["action"].start : spans["lags"].stop]])
+        lags += (followed[:, : lags.shape[1]] - lags) * self.rates
         state[:, spans["action"]] = action
         return state
 

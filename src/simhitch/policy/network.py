@@ -55,13 +55,16 @@ class Network:
 
     def inputs(self, codec: ObservationCodec, observation: Values) -> dict[str, Array]:
         """Each field, encoded and in the shape that its branch takes; flat if it has none."""
-        return {name: self._input(codec, name, observation) for name in codec.fields}
+        if self.branches or codec.has_set:
+            return {name: self._input(codec, name, observation) for name in codec.fields}
+        flat = codec.encode(observation)
+        return {name: flat[:, span] for name, span in codec.spans.items()}
 
     def __call__(self, inputs: Values, memory: Array | None = None) -> Array:
         """The scores. What is read of a memory comes after the fields' features."""
         features = [self._features(name, x) for name, x in inputs.items()]
         features += [] if memory is None else [memory]
-        return through(self.layers, np.concatenate(features, axis=1))
+        return through(self.layers, side_by_side(features))
 
     def _input(self, codec: ObservationCodec, name: str, observation: Values) -> Array:
         x = codec.encode_field(name, observation).astype(np.float32)
@@ -98,6 +101,10 @@ def _in_slots(name: str, slots: Array, most: int) -> Array:
             f"this policy does not pool over {name!r}; it takes {most} records at most"
         )
     return np.pad(slots[:, :most], ((0, 0), (0, max(most - slots.shape[1], 0)), (0, 0)))
+
+
+def side_by_side(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 def through(layers: Sequence[Layer], x: Array) -> Array:

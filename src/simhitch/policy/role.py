@@ -8,7 +8,7 @@ from simhitch.contract import Array, Real, Role, SampleTime, Values, limit_rate
 from simhitch.encoding.checks import checked_actions
 from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling
 from simhitch.policy.memory import Memory
-from simhitch.policy.network import Network
+from simhitch.policy.network import Network, side_by_side
 
 
 class RolePolicy:
@@ -98,8 +98,9 @@ class RolePolicy:
     def remembered(self, inputs: Values) -> Array:
         """The inputs that pass through no branch, side by side."""
         flat = [x for name, x in inputs.items() if name not in self.network.branches]
-        rows = len(next(iter(inputs.values())))
-        return np.concatenate(flat, axis=1) if flat else np.empty((rows, 0), np.float32)
+        if not flat:
+            return np.empty((len(next(iter(inputs.values()))), 0), np.float32)
+        return side_by_side(flat)
 
     def _double_inputs(self, observation: Values) -> dict[str, Array]:
         widened = {
