@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from tests.many_agents import Shifts
 from tests.random_policies import random_policy
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+SERVO = Path(__file__).parents[1] / "formats" / "v2" / "servo.safetensors"
 PLAIN = Role({"x": Real(-1, 1)}, {"u": Real(-1, 1)})
 
 
@@ -34,6 +36,31 @@ def test_it_agrees_with_python_over_whole_episodes_and_on_every_guard(case, name
     assert_agrees(role, due, Compiled(source, due[1].shape[1]).follow(steps))
     found = np.bitwise_or.reduce(due[0])
     assert found == Status.FAULT | (Status.UNFAMILIAR if name in ("Held", "Backed") else 0)
+
+
+def test_in_closed_loop_it_gets_the_return_of_the_policy(tmp_path):
+    def returned(controller):
+        env, total, done = servo.Env(), 0.0, False
+        observation, _ = env.reset(seed=0)
+        while not done:
+            observation, reward, _, done, _ = env.step(controller(observation))
+            total += reward
+        return total
+
+    policy = simhitch.load_policy(SERVO)
+    compiled = Compiled(simhitch.export(policy, tmp_path / "servo.c"), 1, "-O2")
+    due = returned(policy)
+    assert returned(compiled) == pytest.approx(due, rel=1e-6)
+    assert due > 1.5 * returned(servo.Reference())
+
+
+def test_the_command_proves_it_on_real_episodes(tmp_path, cli):
+    printed = cli("export", SERVO, "--out", "policy.c", "--on-fault", "action=[-2.5]").stdout
+    assert "(400 from real episodes). The largest difference is" in printed
+    compiled = Compiled(tmp_path / "policy.c", 1)
+    readings = np.float32([0, 301])
+    assert compiled(readings) == -2.5
+    assert [compiled.call("check", readings, at) for at in (0, 1)] == [0, Status.OUT_OF_RANGE]
 
 
 def test_it_needs_only_math_and_has_no_state_of_its_own(tmp_path):

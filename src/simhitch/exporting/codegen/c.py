@@ -15,9 +15,9 @@ _MAIN = """#include <stdio.h>
 int {prefix}_self_test(double *largest);
 int main(void) {{
     double largest;
-    int failures = {prefix}_self_test(&largest);
-    printf("%d checks fail, and the largest difference is %g\\n", failures, largest);
-    return failures != 0;
+    int has_failed = {prefix}_self_test(&largest);
+    printf("%s%g\\n", has_failed ? "a status or an action differs, the latter by " : "", largest);
+    return has_failed;
 }}
 """
 
@@ -30,7 +30,7 @@ def write_c(export: Export, out: Path) -> str:
     prefix = c_prefix(out)
     source, declarations = c_sources(export, prefix, header.name)
     try:
-        report = test_c(export, prefix, {"tested.c": source, header.name: declarations})
+        report = run_self_test(export, prefix, {"tested.c": source, header.name: declarations})
     except toolchain.NotBuilt as reason:
         report = f"The self-test was not run: {reason}. Call {prefix}_self_test on the target."
     with replacing(out) as partial_source, replacing(header) as partial_header:
@@ -54,7 +54,7 @@ def c_compiler() -> str:
     return toolchain.find("C compiler", "cc", "gcc", "clang")
 
 
-def test_c(export: Export, prefix: str, files: Mapping[str, str]) -> str:
+def run_self_test(export: Export, prefix: str, files: Mapping[str, str]) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         files = {**files, "self-test.c": _MAIN.format(prefix=prefix)}
