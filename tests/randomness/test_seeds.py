@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simhitch.randomness.seeds import SeedSeries, episode_seeds, mix
+from simhitch.randomness.seeds import EpisodeSeeds, SeedSeries, episode_seeds, mix
 
 
 def hashed(seed, count):
@@ -27,3 +27,9 @@ def test_a_face_follows_the_same_series():
     series.begin([1], [7])
     taken = [series.take(world)[0] for _ in range(1100)]
     assert taken == [7, *episode_seeds(7, range(1, 1100))]
+
+
+def test_seeds_that_are_drawn_ahead_are_the_same():
+    seeds = EpisodeSeeds(3)
+    for numbers in map(np.array, ([0, 0, 1], [1023, 1024], [5], [9, 2**30], [2**30 + 1023, 2**30])):
+        assert seeds[numbers].tolist() == episode_seeds(3, numbers).tolist()

@@ -184,3 +184,50 @@ def test_a_fault_names_the_simulator_field_world_step_and_seed(how, complaint):
 def test_a_wrong_name_gets_a_near_match(source, options, complaint):
     with pytest.raises(InputError, match=complaint):
         simhitch.make(source, **options)
+
+
+class Changing(Counter):
+    """Plain for long enough to be read by columns. Then its result has other values in it."""
+
+    def __init__(self, place, value):
+        self.place, self.value, self.calls = place, value, 0
+
+    def reset(self, *, seed=None, options=None):
+        if self.calls > 6 and self.place == "reset":
+            raise self.value
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.calls += 1
+        result = [np.float32([0]), 1.0, bool(action), False, {}]
+        if self.calls == 6 and self.place != "reset":
+            result[self.place] = self.value
+        return tuple(result)
+
+
+def after_six_steps(place, value):
+    envs = simhitch.to_vector(Changing, worlds=2, place=place, value=value)
+    envs.reset(seed=0)
+    return envs, [envs.step([0, 0]) for _ in range(6)][-1]
+
+
+@pytest.mark.parametrize("flag", [True, np.True_, 1, np.array([True])])
+def test_a_late_flag_may_be_any_bool(flag):
+    assert after_six_steps(2, flag)[1][2].all() and after_six_steps(3, flag)[1][3].all()
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [(0, np.float32([0, 0])), (0, ["1"]), (1, "1"), (1, None), (2, None), (2, 2), (3, "")],
+)
+def test_a_late_fault_is_refused_as_an_early_one_is(place, value):
+    name = ["observation", "reward", "terminated", "truncated"][place]
+    with pytest.raises(SimulatorError, match=f"'{name}'.*world 0, step 6"):
+        after_six_steps(place, value)
+
+
+def test_a_reset_among_steps_is_named_as_such():
+    envs, _ = after_six_steps("reset", KeyError("day"))
+    envs.step([0, 1])
+    with pytest.raises(SimulatorError, match=r"reset\(\) raised KeyError.*world 1, step 0"):
+        envs.step([0, 0])

@@ -82,7 +82,7 @@ class FunctionController(Controller):
 
     def begin(self, worlds: Array, seeds: Array) -> None:
         own_seeds = mix(3, seeds) >> np.uint64(33)  # not the simulator's own numbers
-        self._generators.begin(worlds.tolist(), own_seeds.tolist())
+        self._generators.begin(dict(zip(worlds.tolist(), own_seeds.tolist(), strict=True)))
         for world in worlds.tolist():
             self._functions.pop(world, None)
 

@@ -4,7 +4,7 @@ import math
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import cycle
@@ -67,9 +67,10 @@ class GlobalGenerators:
         self._calls = 0
         self._quickest = math.inf
 
-    def begin(self, worlds: list[int], seeds: list[int]) -> None:
+    def begin(self, seeds: Mapping[int, int]) -> None:
+        """Episodes begin with these seeds, by world."""
         for generator in self._both:
-            generator.begin(worlds, seeds)
+            generator.begin(seeds)
 
     def run(self, worlds: list[int], calls: Iterator[Any], results: list[Any]) -> None:
         """Adds each world's result from `calls`, a lazy iterator, under that world's generators.
@@ -116,9 +117,9 @@ class _Generator(ABC):
         self._moved: set[int] = set()
         self._first_draws: dict[int, tuple[int, float]] = {}  # by world, with its seed
 
-    def begin(self, worlds: list[int], seeds: list[int]) -> None:
-        self._seeds.update(zip(worlds, seeds, strict=True))
-        self._moved.difference_update(worlds)
+    def begin(self, seeds: Mapping[int, int]) -> None:
+        self._seeds.update(seeds)
+        self._moved.difference_update(seeds)
 
     def enter(self, world: int) -> None:
         self._load(world)

@@ -73,10 +73,10 @@ def note_conversions(
 
 def _has_info(result: Any, space: Any) -> bool:
     """Whether it is (observation, info), and not an observation that is such a pair."""
-    if not (isinstance(result, tuple | list) and len(result) == 2):
+    if not (isinstance(result, (tuple, list)) and len(result) == 2):
         return False
     info = result[1]
-    if not isinstance(info, Mapping):
+    if not isinstance(info, (dict, Mapping)):  # the first is much quicker to tell
         return info is None or space is None
     if not info or space_kind(space) not in ("Tuple", "list", "tuple"):
         return True

@@ -20,7 +20,7 @@ from simhitch.contract import (
     take,
 )
 from simhitch.encoding.checks import checked_actions
-from simhitch.randomness.seeds import episode_seeds
+from simhitch.randomness.seeds import EpisodeSeeds
 from simhitch.stepping.ledger import Ledger, Transitions
 
 EVERY_EPISODE = range(2**62)
@@ -80,7 +80,7 @@ class Rollout:
         self.deciding: dict[str, Rows] = {}
         """The rows that await an action, by role. Empty before `start`, and at the plan's end."""
         self.ledger = Ledger(simulator.worlds)
-        self._plan = plan
+        self._plan, self._seeds = plan, EpisodeSeeds(plan.seed)
         self._on_begin = on_begin
 
     def start(self, worlds: Array | None = None) -> Progress:
@@ -139,7 +139,7 @@ class Rollout:
     def _begin(self, free: Array) -> Frame:
         numbers = np.asarray(self._plan.episodes[self.begun : self.begun + len(free)])
         worlds = free[: len(numbers)]
-        seeds = episode_seeds(self._plan.seed, numbers // self._plan.repeats)
+        seeds = self._seeds[numbers // self._plan.repeats]
         self.begun += len(numbers)
         self.episode[worlds], self.seed[worlds] = numbers, seeds
         self.ledger.begin(worlds)

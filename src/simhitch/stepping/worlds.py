@@ -137,8 +137,8 @@ class Worlds(Simulator):
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         starts = unstacked(start) if start else [NOTHING] * len(worlds)
-        self._generators.begin(worlds.tolist(), seeds.tolist())
-        results = self._run(self._resets, worlds, seeds.tolist(), starts, name="reset")
+        begun = dict(zip(worlds.tolist(), seeds.tolist(), strict=True))
+        results = self._run(self._resets, worlds, begun.values(), starts, begun=begun)
         return self._frame(worlds, results)
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
@@ -171,9 +171,18 @@ class Worlds(Simulator):
         return self.members[world].render()
 
     def _run(
-        self, methods: Methods, worlds: Array, *arguments: Iterable[Any], name: str = "step"
+        self,
+        methods: Methods,
+        worlds: Array,
+        *arguments: Iterable[Any],
+        begun: Mapping[int, int] | None = None,
     ) -> list[Any]:
-        """Each world's answer to one call. An exception is put down to its world."""
+        """Each world's answer to one call, which is a reset for those with a seed in `begun`.
+
+        An exception is put down to its world.
+        """
+        if begun:
+            self._generators.begin(begun)
         numbers = worlds.tolist()
         chosen = methods if len(numbers) == self.worlds else [methods[each] for each in numbers]
         results: list[Any] = []
@@ -191,8 +200,10 @@ class Worlds(Simulator):
         except (InputError, MendWarning):
             raise
         except Exception as error:
-            cause = f"{name}() raised {type(error).__name__}: {error}"
-            raise SimulatorError(cause, world=numbers[len(results)]) from error
+            world = numbers[len(results)]
+            method = "reset" if begun and world in begun else "step"
+            cause = f"{method}() raised {type(error).__name__}: {error}"
+            raise SimulatorError(cause, world=world) from error
         return results
 
     def _frame(self, worlds: Array, results: list[Any]) -> Frame:
