@@ -39,7 +39,7 @@ class LearningCurve:
 def early_warning(curve: LearningCurve, progress: float) -> Symptom | None:
     """Whether a run that has come so far, from 0 to 1, looks hopeless."""
     returns = np.array([mean for _, mean in (*curve.training, *curve.evaluations)])
-    if curve.episodes < _FEWEST_EPISODES or len(curve.training) < _FEWEST_POINTS:
+    if progress >= 1 or curve.episodes < _FEWEST_EPISODES or len(curve.training) < _FEWEST_POINTS:
         return None
     if progress >= _CONSTANT_UNTIL and np.allclose(returns, returns[0], 1e-9, 0):
         return Symptom(

@@ -28,12 +28,14 @@ from simhitch.stepping.episodes import episode_columns
 from simhitch.stepping.ledger import Transitions
 from simhitch.stepping.rollout import EVERY_EPISODE, Ended, Plan, play
 
+DIAGNOSIS_WORLDS = 16
+"""The most that are used."""
+
 _ENOUGH_STEPS = 3000  # for each agent
-_SHARE_OF_RUN = 0.015
-_FREE_SECONDS = 0.3  # in which a fast simulator may exceed that share
+_SHARE_OF_RUN, _LARGEST_SHARE = 0.015, 0.15
+_FREE_SECONDS = 0.3  # in which a fast simulator may go on to the larger share
 _OVERRUN = 3  # for episodes to end that are longer than they were in training
 _MOST_NUMBERS = 4_000_000
-_MOST_WORLDS = 32
 _WIDEST = 256
 
 
@@ -124,11 +126,11 @@ class Sampler:
         self.simulator, self.seed, spec = simulator, seed, simulator.spec
         widest = max(_numbers(role.columns) for role in spec.roles.values())
         agents = spec.agent_count or 1
-        self._most = min(_ENOUGH_STEPS * agents, _MOST_NUMBERS // widest)
+        self._most = min(_ENOUGH_STEPS * agents, _MOST_NUMBERS // widest, _LARGEST_SHARE * steps)
         self._least = min(self._most, _SHARE_OF_RUN * steps)
         # Few enough side by side that they end.
         length = max(steps / max(episodes, 1), (spec.horizon or 1) * agents)
-        worlds = min(self._least / length, simulator.worlds, _MOST_WORLDS)
+        worlds = min(self._least / length, simulator.worlds, DIAGNOSIS_WORLDS)
         self._worlds = np.arange(max(int(worlds), 1))
 
     def play(self, controller: Controller, episodes: Sequence[int] = EVERY_EPISODE) -> Sample:

@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from simhitch.contract import InputError, Role
+from simhitch.diagnosis import LearningCurve
 from simhitch.files.atomic import check_version, replacing
 from simhitch.training.learner import Iteration, State
 from simhitch.training.settings import Settings, checked_settings
@@ -41,6 +42,10 @@ class Checkpoint:
     evaluations: tuple[tuple[int, float], ...] = ()
     """The same, of each evaluation."""
     state: State | None = field(default=None, repr=False)
+
+    @property
+    def learning_curve(self) -> LearningCurve:
+        return LearningCurve(self.steps, self.episodes, self.curve, self.evaluations)
 
     def after(self, iteration: Iteration, **changes: Any) -> "Checkpoint":
         steps = self.steps + iteration.steps

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from simhitch.contract import InputError
+from simhitch.diagnosis import early_warning
 from simhitch.policy import Policy, load_policy, save_policy
 from simhitch.policy.file import FILE_NAME as POLICY
 from simhitch.training.checkpoint import FILE_NAME as CHECKPOINT
@@ -32,6 +33,7 @@ class Training:
         self._learner, self._folder, self._monitor = learner, folder, monitor
         self._schedule = Schedule(run.settings, run.steps, run.progress, deadline)
         self._run = dataclasses.replace(run, state=learner.state())
+        self._has_warned = False
         self._latest = self._policy()
         self._best: Policy | None = None
         self._best_evaluation: Evaluation | None = None
@@ -75,8 +77,15 @@ class Training:
             if is_evaluated := schedule.is_evaluation_due:
                 schedule.note(self._evaluate())
             self._monitor.show(self._run, iteration)
+            self._warn()
         if not is_evaluated:
             self._evaluate()
+
+    def _warn(self) -> None:
+        run = self._run
+        if not self._has_warned and (symptom := early_warning(run.learning_curve, run.progress)):
+            self._has_warned = True
+            self._monitor.say(str(symptom))
 
     def _evaluate(self) -> Evaluation | None:
         if evaluation := self._learner.evaluate(self._latest):

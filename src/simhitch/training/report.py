@@ -12,6 +12,7 @@ from simhitch.comparison.run import named_controllers
 from simhitch.contract import Simulator, Spec
 from simhitch.controllers.call import ControllerCall
 from simhitch.controllers.resolve import make_controller, untuned_call
+from simhitch.diagnosis import Diagnosis
 from simhitch.execution.runtime import Runtime
 from simhitch.policy import Policy, save_policy
 from simhitch.rivals import default_rivals, with_numbers
@@ -89,11 +90,23 @@ def verdict_episodes(run: Checkpoint, spec: Spec) -> int:
 
 
 def write_run_report(
-    folder: Path, comparison: Comparison, lines: Sequence[str], run: Checkpoint, policy: Policy
+    folder: Path,
+    comparison: Comparison,
+    lines: Sequence[str],
+    run: Checkpoint,
+    policy: Policy,
+    diagnosis: Diagnosis,
 ) -> None:
     steps, returns = np.reshape(run.curve or run.evaluations, (-1, 2)).T
     facts = _facts(run, comparison, policy)
-    write_report(comparison, folder / REPORT, curve=(steps, returns), facts=facts, lines=lines)
+    write_report(
+        comparison,
+        folder / REPORT,
+        curve=(steps, returns),
+        facts=facts,
+        lines=[*diagnosis.lines, *lines],
+        sections=diagnosis.sections,
+    )
 
 
 def _facts(run: Checkpoint, comparison: Comparison, policy: Policy) -> dict[str, str]:

@@ -12,6 +12,7 @@ from typing import Any
 from simhitch.checking import check_before_training
 from simhitch.comparison import Comparison, Verdict
 from simhitch.contract import InputError, SimhitchError
+from simhitch.diagnosis import DIAGNOSIS_WORLDS, Diagnosis, diagnose
 from simhitch.execution.choosing import choose_workers
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
@@ -52,6 +53,8 @@ class Run:
     """The policy against its rivals, on episodes that it was not trained on."""
     verdict: Verdict | None = None
     """Whether it is worth deploying in their place."""
+    diagnosis: Diagnosis = dataclasses.field(default_factory=Diagnosis)
+    """Why it did not learn what was meant. It has no `lines` when all is well."""
 
 
 def train(
@@ -110,8 +113,9 @@ def train(
         library = library or (earlier.library if earlier else _library_for(given, runtime, count))
         learning = runtime if count == 1 else dataclasses.replace(runtime, ray=None)
         load_learner = partial(learner_of, library, learning)
+        findings = []
         if check and not earlier:
-            check_before_training(
+            findings = check_before_training(
                 source.origin,
                 source.options,
                 supervised=runtime.is_supervised,
@@ -150,6 +154,9 @@ def train(
             with open_simulator(source, here.with_worlds(1)) as simulator:
                 policy = with_samples(load_policy(folder), simulator)
             save_policy(policy, folder / POLICY)
+            worlds = min(run.settings.worlds, DIAGNOSIS_WORLDS)
+            with open_simulator(trained_on, here.with_worlds(worlds)) as simulator:
+                diagnosis = diagnose(simulator, policy, run.learning_curve, seed, findings)
             episodes = episodes or verdict_episodes(run, spec)
             tuning = _TUNING_SHARE * budget if math.isfinite(budget) else None
             comparison, verdict = judged(
@@ -158,8 +165,8 @@ def train(
         except SimhitchError as error:
             raise InputError(f"{folder / POLICY} is saved, but has no report: {error}") from error
         verdict = dataclasses.replace(verdict, lines=(*verdict.lines, *notes))
-        write_run_report(folder, comparison, verdict.lines, run, policy)
-    return Run(folder, policy, run.settings, run.steps, run.lost, comparison, verdict)
+        write_run_report(folder, comparison, verdict.lines, run, policy, diagnosis)
+    return Run(folder, policy, run.settings, run.steps, run.lost, comparison, verdict, diagnosis)
 
 
 def _library_for(given: Mapping[str, Any], runtime: Runtime, seeds: int) -> str:

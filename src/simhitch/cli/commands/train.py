@@ -75,5 +75,7 @@ def train(
     run = training.train(source_of(source, options), out, **keywords)
     typer.echo(run.comparison)
     typer.echo(f"\nPolicy: {out / 'policy.safetensors'}\nReport: {out / 'report.html'}")
+    for line in run.diagnosis.lines:
+        typer.echo(f"\n{line}")
     if run.verdict:
         typer.echo("\n" + "\n".join(run.verdict.lines))
