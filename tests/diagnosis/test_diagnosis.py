@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import simhitch
 from simhitch.checking import check_before_training
 from simhitch.diagnosis import LearningCurve, diagnose, early_warning
+from simhitch.diagnosis.signals import signals
 from simhitch.encoding.codec import Scaling, leaves
 from simhitch.policy import Policy
 from simhitch.policy.memory import Memory
@@ -16,6 +17,9 @@ from simhitch.policy.network import Layer, Network
 from simhitch.policy.role import RolePolicy
 from tests.checking import variations
 from tests.checking.kettles import Deaf
+from tests.envs import Doors, Nested, Parcels
+from tests.many_agents import Relay, Shifts
+from tests.policies import untrained
 
 FAULTS = Path(__file__).parents[1] / "checking" / "faults" / "learning"
 STEPS = 200_000  # enough that the size of the samples does not depend on the clock
@@ -133,3 +137,17 @@ def test_a_signal_that_is_used_only_through_the_memory_counts():
     # The observation, the last action, and then the observation and action of a step before.
     (section,) = diagnosed(variations.Room, [0, 0, 0, 0, 0.1, 0], -2, memory=memory).sections
     assert section.table.rows == [["observation[0]", "0%"], ["observation[1]", "100%"]]
+
+
+@pytest.mark.parametrize("steps", [1, 2000])
+@pytest.mark.parametrize("source", [Doors, Nested, Parcels, Shifts, Relay, variations.BlankCamera])
+def test_masks_sets_pictures_and_many_agents_are_explained(source, steps):
+    with simhitch.make(source, worlds=4) as simulator:
+        roles = simulator.spec.roles
+        policy = Policy({name: untrained(role) for name, role in roles.items()})
+        diagnosis = diagnose(simulator, policy, LearningCurve(steps, steps // 10, ()))
+    assert diagnosis.sections or steps == 1
+    for section in diagnosis.sections:
+        assert len(section.table.rows) in {len(signals(r.observation, 32)) for r in roles.values()}
+        for draw in section.figures.values():
+            draw(Figure().subplots())
