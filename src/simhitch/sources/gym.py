@@ -69,8 +69,7 @@ class GymWorlds(Worlds):
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         if start or not self._is_plain:
             return super().reset(worlds, seeds, start)
-        begun = dict(zip(worlds.tolist(), seeds.tolist(), strict=True))
-        return self._read(worlds, self._run(self._restarts, worlds, begun.values(), begun=begun))
+        return self._read(worlds, self._begin(self._restarts, worlds, seeds))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         (given,) = actions.values()
@@ -78,8 +77,7 @@ class GymWorlds(Worlds):
             frame = super().step(actions)
             self._judge(self.members[given.world[0]], self.members[given.world[-1]])
             return frame
-        arguments = self._spaces.write_all(given.values)
-        return self._read(given.world, self._run(self._bare_steps, given.world, arguments))
+        return self._read(given.world, self._stepped(given))
 
     def step_and_reset(
         self, actions: Mapping[str, Actions], worlds: Array, seeds: Array
@@ -88,12 +86,13 @@ class GymWorlds(Worlds):
         touched = union(given.world, worlds)
         if not self._is_plain or len(touched) < len(given.world) + len(worlds):
             return super().step_and_reset(actions, worlds, seeds)
-        begun = dict(zip(worlds.tolist(), seeds.tolist(), strict=True))
-        methods, arguments = self._bare_steps.copy(), list(self._spaces.write_all(given.values))
-        for place, world in zip(touched.searchsorted(worlds).tolist(), begun, strict=True):
-            methods[world] = self._restarts[world]
-            arguments.insert(place, begun[world])
-        return [self._read(touched, self._run(methods, touched, arguments, begun=begun))]
+        results, places = self._stepped(given), touched.searchsorted(worlds).tolist()
+        for place, result in zip(places, self._begin(self._restarts, worlds, seeds), strict=True):
+            results.insert(place, result)
+        return [self._read(touched, results)]
+
+    def _stepped(self, given: Actions) -> list[Any]:
+        return self._run(self._bare_steps, given.world, self._spaces.write_all(given.values))
 
     def _read(self, worlds: Array, results: list[Any]) -> Frame:
         try:

@@ -137,9 +137,7 @@ class Worlds(Simulator):
 
     def reset(self, worlds: Array, seeds: Array, start: Values | None = None) -> Frame:
         starts = unstacked(start) if start else [NOTHING] * len(worlds)
-        begun = dict(zip(worlds.tolist(), seeds.tolist(), strict=True))
-        results = self._run(self._resets, worlds, begun.values(), starts, begun=begun)
-        return self._frame(worlds, results)
+        return self._frame(worlds, self._begin(self._resets, worlds, seeds, starts))
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         if self._single:
@@ -170,19 +168,15 @@ class Worlds(Simulator):
     def render(self, world: int) -> Array | None:
         return self.members[world].render()
 
-    def _run(
-        self,
-        methods: Methods,
-        worlds: Array,
-        *arguments: Iterable[Any],
-        begun: Mapping[int, int] | None = None,
-    ) -> list[Any]:
-        """Each world's answer to one call, which is a reset for those with a seed in `begun`.
+    def _begin(self, methods: Methods, worlds: Array, seeds: Array, *more: Any) -> list[Any]:
+        by_world = dict(zip(worlds.tolist(), seeds.tolist(), strict=True))
+        self._generators.begin(by_world)
+        return self._run(methods, worlds, by_world.values(), *more, name="reset")
 
-        An exception is put down to its world.
-        """
-        if begun:
-            self._generators.begin(begun)
+    def _run(
+        self, methods: Methods, worlds: Array, *arguments: Iterable[Any], name: str = "step"
+    ) -> list[Any]:
+        """Each world's answer to one call. An exception is put down to its world."""
         numbers = worlds.tolist()
         chosen = methods if len(numbers) == self.worlds else [methods[each] for each in numbers]
         results: list[Any] = []
@@ -200,10 +194,8 @@ class Worlds(Simulator):
         except (InputError, MendWarning):
             raise
         except Exception as error:
-            world = numbers[len(results)]
-            method = "reset" if begun and world in begun else "step"
-            cause = f"{method}() raised {type(error).__name__}: {error}"
-            raise SimulatorError(cause, world=world) from error
+            cause = f"{name}() raised {type(error).__name__}: {error}"
+            raise SimulatorError(cause, world=numbers[len(results)]) from error
         return results
 
     def _frame(self, worlds: Array, results: list[Any]) -> Frame:
