@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^(<!-- not run: .*?\n)?```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 RAY = [pytest.mark.ray, pytest.mark.xdist_group("two nodes")]
-NEEDS = {"anylogic.md": "javac", "other-languages.md": "node"}
+NEEDS = {"anylogic.md": "javac", "deploy.md": "gcc", "other-languages.md": "node"}
 
 
 def run(command, folder):

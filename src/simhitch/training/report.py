@@ -13,8 +13,10 @@ from simhitch.contract import Simulator, Spec
 from simhitch.controllers.call import ControllerCall
 from simhitch.controllers.resolve import make_controller, untuned_call
 from simhitch.diagnosis import Diagnosis
+from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.policy import Policy, save_policy
+from simhitch.policy.samples import with_samples
 from simhitch.rivals import default_rivals, with_numbers
 from simhitch.sources.source import Source
 from simhitch.training.checkpoint import Checkpoint
@@ -75,7 +77,8 @@ def judged(
     )
     verdict = judge(comparison, _OURS)
     if isinstance(rival := rivals.get(verdict.rival), Policy):
-        save_policy(rival, folder / RIVAL)
+        with open_simulator(source, runtime.with_worlds(1)) as simulator:
+            save_policy(with_samples(rival, simulator), folder / RIVAL)
         text = f" It is {rival.about['controller']}." if "controller" in rival.about else ""
         where = f"{verdict.rival} is saved as {folder / RIVAL}.{text}"
         verdict = dataclasses.replace(verdict, lines=(*verdict.lines, where))

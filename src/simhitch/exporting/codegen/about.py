@@ -44,6 +44,8 @@ def at_a_fault(guard: Guard) -> str:
             np.isnan(safe).any()
         )
     if fallback is not None:
+        if isinstance(fallback, Pid) and not fallback.loops:
+            return "the fallback's constant action is given"
         kind = "a PID" if isinstance(fallback, Pid) else "another policy"
         return f"{kind} takes over; if that lacks a reading too, the last action is held"
     return "the last action is held"
