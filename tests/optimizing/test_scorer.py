@@ -5,6 +5,7 @@ import pytest
 
 import simhitch
 from simhitch.contract import Controller, SimulatorError
+from simhitch.controllers.call import ControllerCall
 from simhitch.optimizing.scorer import Budget, Scorer
 from simhitch.stepping.boundary import Wrapper
 from tests.control_plants import Kiln, Tank
@@ -32,6 +33,10 @@ class Batched(Controller):
     "controllers",
     [
         [partial(Integrator, 0.1), partial(Integrator, 0.2)],
+        [
+            ControllerCall("pid", {"gain": 3, "derivative_time": 1, "feedforward": {"level": 0.1}}),
+            ControllerCall("pid", {"gain": 1, "integral_time": 5, "bias": 2}),
+        ],
         ["pid(gain=3, integral_time=5)", partial(Batched, 4), partial(Integrator, 0.1)],
     ],
 )

@@ -28,7 +28,7 @@ from simhitch.loading.user_code import (
 from simhitch.policy import Policy, load_policy
 from simhitch.targets.spaces import RoleView, normalize_of
 
-__all__ = ["FlatController", "baselines", "is_classical", "make_controller", "untuned_call"]
+__all__ = ["FlatController", "baselines", "classical_policy", "make_controller", "untuned_call"]
 
 
 def baselines(simulator: Simulator) -> Mapping[str, Callable[..., Controller]]:
@@ -64,20 +64,30 @@ def make_controller(controller: Any, simulator: Simulator) -> Controller:
     return FunctionController(simulator, lambda: function)
 
 
-def is_classical(call: ControllerCall, simulator: Simulator) -> bool:
-    """Whether it means our `pid` or `constant`, and not a baseline that takes its arguments."""
-    own = simulator.baselines().get(call.name)
-    return call.name in CLASSICAL and not (own and call.arguments.keys() <= {*option_names(own)})
+def classical_policy(call: Any, simulator: Simulator) -> Policy | None:
+    """If it is a `ControllerCall` of our `pid` or `constant`."""
+    if not isinstance(call, ControllerCall) or not _is_classical(call, simulator):
+        return None
+    _check_arguments(call, CLASSICAL[call.name], simulator.spec)
+    if lacks_numbers(call.name, call.arguments):
+        raise InputError(f"{call} needs its numbers; `simhitch tune SOURCE {call}` finds them")
+    return CLASSICAL[call.name](simulator.spec, **call.arguments)
 
 
 def untuned_call(controller: Any, simulator: Simulator) -> ControllerCall | None:
     """If it names our `pid` or `constant`, and leaves the numbers to be found."""
     if not isinstance(controller, str) or os.path.exists(controller):
         return None
-    if not is_classical(call := ControllerCall.parse(controller), simulator):
+    if not _is_classical(call := ControllerCall.parse(controller), simulator):
         return None
     _check_arguments(call, CLASSICAL[call.name], simulator.spec)
     return call if lacks_numbers(call.name, call.arguments) else None
+
+
+def _is_classical(call: ControllerCall, simulator: Simulator) -> bool:
+    """Whether it means our `pid` or `constant`, and not a baseline that takes its arguments."""
+    own = simulator.baselines().get(call.name)
+    return call.name in CLASSICAL and not (own and call.arguments.keys() <= {*option_names(own)})
 
 
 def _from_name(text: str, simulator: Simulator) -> Controller:
@@ -89,11 +99,8 @@ def _from_name(text: str, simulator: Simulator) -> Controller:
 
 
 def _from_call(call: ControllerCall, simulator: Simulator) -> Controller:
-    if is_classical(call, simulator):
-        _check_arguments(call, CLASSICAL[call.name], simulator.spec)
-        if lacks_numbers(call.name, call.arguments):
-            raise InputError(f"{call} needs its numbers; `simhitch tune SOURCE {call}` finds them")
-        return CLASSICAL[call.name](simulator.spec, **call.arguments).controller(simulator.spec)
+    if policy := classical_policy(call, simulator):
+        return policy.controller(simulator.spec)
     makers = baselines(simulator)
     if call.name in makers:
         _check_arguments(call, makers[call.name])

@@ -24,9 +24,11 @@ from simhitch.contract import (
     true_values,
 )
 from simhitch.controllers.basic import Function, FunctionController
-from simhitch.controllers.resolve import make_controller
+from simhitch.controllers.resolve import classical_policy, make_controller
 from simhitch.encoding.checks import checked_actions
 from simhitch.loading.user_code import describe
+from simhitch.optimizing.pid_batch import PidBatch, are_alike
+from simhitch.policy import Policy
 from simhitch.stepping.boundary import Wrapper
 from simhitch.stepping.rollout import Plan, play
 
@@ -58,10 +60,10 @@ class Population:
         tally, errors = self._tally, dict[int, str]()
         scores = Scores.blank(len(controllers), len(plan.episodes), len(tally.spec.limits))
         pending = np.ones(scores.returns.shape, bool)
-        made = {}
+        made: dict[int, Controller | Policy] = {}
         for index, each in enumerate(controllers):
             try:
-                made[index] = make_controller(each, tally.inner)
+                made[index] = classical_policy(each, tally) or make_controller(each, tally.inner)
             except InputError as error:
                 errors[index] = str(error)
         one_by_one = False
@@ -81,10 +83,17 @@ class Population:
                     errors[int(cells[0, 0] if one_by_one else tally.row[error.world])] = str(error)
                 one_by_one |= error.world is None
 
-    def _together(self, made: Mapping[int, Controller]) -> Controller:
+    def _together(self, made: Mapping[int, Controller | Policy]) -> Controller:
+        policies = {at: each for at, each in made.items() if isinstance(each, Policy)}
+        if len(policies) == len(made) and are_alike(policies.values()):
+            return PidBatch(policies, self._tally.row)
         functions = {at: each for at, each in made.items() if isinstance(each, FunctionController)}
         if len(functions) < len(made):
-            return _Routed(self._tally, made)
+            spec = self._tally.spec
+            members = {
+                n: x.controller(spec) if isinstance(x, Policy) else x for n, x in made.items()
+            }
+            return _Routed(self._tally, members)
         self._functions.members = functions
         return self._functions
 

@@ -142,7 +142,10 @@ class Pid:
     def step(self, observation: Values, allowed: Values, state: Array) -> tuple[Values, Array]:
         """The actions, and the state after them."""
         rows, after = len(state), np.ones_like(state)
-        flat = {name: each.reshape(1, -1).repeat(rows, 0) for name, each in self.fixed.items()}
+        flat = {
+            name: np.full((rows, *each.shape), self.fixed[name]).reshape(rows, -1)
+            for name, each in self.role.action.items()
+        }
         for number, (loop, wiring) in enumerate(zip(self.loops, self.wiring, strict=True)):
             own = slice(1 + 3 * number, 4 + 3 * number)
             now = self._advance(loop, wiring, observation, state[:, 0] == 0, state[:, own].T)

@@ -53,7 +53,7 @@ def _settings(spec: Spec, pid: Pid, loop: PidLoop, wiring: Wiring) -> Iterator[t
         ahead = f"{_with(gain, _ratio(_unit(action), unit))}, from {_with(nominal, unit)}"
         yield f"feed-forward of {name}", ahead
     parallel = loop.gain, loop.gain / loop.integral_time, loop.gain * loop.derivative_time
-    yield "parallel form Kp, Ki, Kd", ", ".join(map(number, parallel))
+    yield "parallel form Kp; Ki; Kd", "; ".join(map(number, parallel))
     yield "sample time", _with(spec.dt, time)
 
 
@@ -62,17 +62,21 @@ def _model(spec: Spec, loop: Loop) -> Iterator[tuple[str, str]]:
     measured = Entry.find(loop.measured.removeprefix(prefix), role.columns, "field").field
     action = Entry.find(loop.manipulated.removeprefix(prefix), role.action, "action").field
     per, time = _ratio(_unit(role.columns[measured]), _unit(role.action[action])), _time(spec)
+
+    def duration(value: float) -> str:
+        return _with(value if value > spec.dt / 10 else 0, time, 3)
+
     yield "input", loop.manipulated
     if model.is_integrating:
         yield (
             "process gain",
-            f"{_with(model.gain / model.lag, per, 3)} per {time.rstrip('s') or time}",
+            f"{_with(model.gain / model.lag, per, 3)} per {time_unit(spec) or 'step'}",
         )
     else:
         yield "process gain", _with(model.gain, per, 3)
     for name, lag in {"time constant": model.lag, "second time constant": model.second_lag}.items():
-        yield name, "integrating" if lag > 3 * model.duration else _with(lag, time, 3)
-    yield "dead time", _with(round(model.dead_time / spec.dt, 2) * spec.dt, time, 3)
+        yield name, "integrating" if lag > 3 * model.duration else duration(lag)
+    yield "dead time", duration(model.dead_time)
     yield "relative gain", number(loop.relative_gain, 3)
 
 
@@ -94,7 +98,7 @@ def _unit(field: Column) -> str:
 def _ratio(above: str, below: str) -> str:
     if not below:
         return above
-    return f"{above or 1}/{below if below.isalnum() or len(below) < 3 else f'({below})'}"
+    return "/".join(f"({u})" if {"/", " "} & {*u} else u for u in (above or "1", below))
 
 
 def _span(field: Column, entry: Entry) -> float:

@@ -25,6 +25,7 @@ from simhitch.loading.user_code import check_count, check_options, check_seconds
 from simhitch.optimizing.parameters import Tunable
 from simhitch.optimizing.population import Scores
 from simhitch.optimizing.scorer import Budget, Scorer, open_scorer
+from simhitch.policy.samples import with_samples
 from simhitch.rivals.constant import constant_tunable
 from simhitch.rivals.pid import PID_EPISODES, tune_pid
 from simhitch.rivals.tuned import Tuned, tuned
@@ -91,9 +92,11 @@ def tune(
                 with scorer.spending(_SEARCH_SHARE):
                     found = search()
                 profiles = measure_profiles(scorer, found)
+            spent, policy = (scorer.episodes, scorer.steps), None
+            if is_classical:
+                policy = with_samples(found.policy(scorer.spec), scorer.simulator, scorer.seed)
         comparison = _held_out(source, runtime, found, scorer.seed, episodes)
-        policy = found.policy(scorer.spec) if is_classical else None
-        tuning = Tuning(found, comparison, policy, profiles, scorer.episodes, scorer.steps)
+        tuning = Tuning(found, comparison, policy, profiles, *spent)
         if out is not None:
             tuning.save(Path(out))
     for note in tuning.notes:
