@@ -46,6 +46,23 @@ class Tank(simhitch.Model, batched=True):
         return -abs(self.level - 10)
 
 
+class Runaway(simhitch.Model, batched=True):
+    """Unstable: left alone, it grows 250 times in an episode. Only a gain above 0.75 holds it."""
+
+    horizon = 40
+    x = observed(setpoint=0)
+    u = control(-5, 5)
+
+    def start(self, rng):
+        self.x = rng.uniform(-1, 1)
+
+    def advance(self, rng):
+        self.x = 1.15 * self.x + 0.2 * self.u
+
+    def reward(self):
+        return -abs(self.x)
+
+
 class Crossed(simhitch.Model, batched=True):
     """Each output follows the other's input most: the diagonal's relative gain is -1/3."""
 

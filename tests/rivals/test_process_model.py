@@ -11,12 +11,12 @@ def test_two_lags_and_a_dead_time_are_found():
     model = ProcessModel.fit(-4e-5 * (1 - (12 * np.exp(-t / 12) - 2 * np.exp(-t / 2)) / 10), 0.5)
     found = model.gain, model.lag, model.second_lag, model.dead_time
     assert found == pytest.approx((-4e-5, 12, 2, 3.2), rel=0.02)
-    assert not model.is_integrating
+    assert model.integrators == 0
 
 
 def test_an_integrator_is_known_by_its_slope():
     model = ProcessModel.fit(0.3 * np.maximum(TIMES - 2, 0), 0.5)
-    assert model.is_integrating
+    assert model.integrators == 1
     assert model.gain / model.lag == pytest.approx(0.3, rel=0.03)
 
 

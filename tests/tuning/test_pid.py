@@ -5,7 +5,9 @@ import pytest
 
 import simhitch
 from simhitch import InputError
-from tests.control_plants import Cooler, Crossed, Tank
+from simhitch.contract import Real, Role, Spec
+from simhitch.stepping.worlds import JointStep, MultiAgentWorld, TimeStep
+from tests.control_plants import Cooler, Crossed, Runaway, Tank
 
 pytestmark = pytest.mark.filterwarnings("ignore::simhitch.MendWarning")
 
@@ -51,6 +53,10 @@ def test_an_integrating_process_is_brought_to_its_set_point_with_no_offset():
     assert "feedforward" not in tuning.controller
 
 
+def test_an_unstable_process_is_held():
+    assert simhitch.tune(Runaway, "pid", steps=15_000, episodes=10).result.mean > -2
+
+
 def test_inputs_are_paired_by_their_relative_gains_or_as_the_user_says():
     tuning = simhitch.tune(Crossed, "pid", steps=4000, episodes=2)
     loops = tuning.to_json()["step_tests"]
@@ -58,6 +64,35 @@ def test_inputs_are_paired_by_their_relative_gains_or_as_the_user_says():
     assert loops["y[0]"]["relative_gain"] == pytest.approx(4 / 3, rel=0.01)
     told = simhitch.tune(Crossed, "pid", pairs={"y[0]": "u[0]"}, steps=2000, episodes=2)
     assert told.found.arguments["pairs"] == {"y[0]": "u[0]", "y[1]": "u[1]"}
+
+
+def test_each_role_gets_loops_of_its_own_which_its_agents_share():
+    role = Role({"heat": Real(setpoint=1)}, {"valve": Real(-5, 5)})
+    agents = {"warm": ("a", "b"), "cold": ("c",)}
+
+    class Rooms(MultiAgentWorld):
+        spec = Spec("rooms", dict.fromkeys(agents, role), agents=agents, batch=32)
+
+        def reset(self, seed, start):
+            self.count = -1
+            self.heat = {("warm", 0): 0.0, ("warm", 1): 2.0, ("cold", 0): 0.0}
+            return self.step({})
+
+        def step(self, actions):
+            self.count += 1
+            for agent, action in actions.items():
+                sign = 1 if agent[0] == "warm" else -1
+                self.heat[agent] += 0.3 * (sign * action["valve"] - self.heat[agent])
+            status = 2 * (self.count == 10)
+            return JointStep(
+                {a: TimeStep({"heat": x}, -abs(x - 1), status) for a, x in self.heat.items()}
+            )
+
+    tuning = simhitch.tune(Rooms, "pid", steps=25_000, episodes=1)
+    gains = {role: each.loops[0].gain for role, each in tuning.policy.roles.items()}
+    assert gains["warm"] > 0 > gains["cold"]
+    assert tuning.result.mean > -4.5  # of which 3 are the start's
+    assert "cold.heat" in str(tuning)
 
 
 def test_given_settings_are_held_and_given_ranges_are_kept():

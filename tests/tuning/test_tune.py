@@ -91,6 +91,11 @@ def test_one_that_always_blows_up_is_reported_with_its_error():
         tune(lambda seen, gain=1.0: gain / 0)
 
 
+def test_a_budget_that_is_too_small_is_noted():
+    with pytest.warns(MendWarning, match="too few to find the best numbers"):
+        tune(Rule, steps=5)
+
+
 def test_a_best_on_a_bound_is_noted():
     with pytest.warns(MendWarning, match="best gain, 0.5, lies on a bound"):
         tune(Rule, vary="gain=0.5:2", steps=200)
@@ -110,7 +115,7 @@ def test_the_command_gives_text_that_compare_takes_and_a_report(cli, tmp_path):
     found = json.loads(done.stdout)
     assert (found["parameters"], found["controller"]) == ({"steps": 37}, "rule.py:rule(steps=37)")
     assert found == json.loads((tmp_path / "d" / "tuning.json").read_text())
-    assert "The best numbers" in (tmp_path / "d" / "report.html").read_text()
+    assert "How the return depends" in (tmp_path / "d" / "report.html").read_text()
     with pytest.raises(InputError, match="not empty"):
         tune(Rule, out=tmp_path / "d")
 

@@ -59,9 +59,9 @@ class ProcessModel:
         return cls(gain, float(lag), float(second_lag), float(dead_time), dt, last * dt)
 
     @property
-    def is_integrating(self) -> bool:
-        """As far as the test shows."""
-        return self.lag > 3 * self.duration
+    def integrators(self) -> int:
+        """How many of the lags are too long for the test to tell them from an integrator."""
+        return sum(each > 3 * self.duration for each in (self.lag, self.second_lag))
 
     def simc(self, slowness: float, with_derivative: bool) -> Settings:
         """Skogestad's rules (2003), for a closed loop `slowness` times as slow as the dead time.

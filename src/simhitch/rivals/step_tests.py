@@ -23,6 +23,7 @@ _STEP = 0.05  # of an input's range, each way
 _MOST_EPISODES = 4
 _MOST_STEPS = 5000
 _MOST_ENTRIES = 64  # of an observed field that is in no loop; a larger one is not recorded
+_RUNAWAY = 4.5  # its growth in the second half of a test; a parabola's is 4
 _FALLEN_BACK = 0.6  # of its peak: a response that returns so far has met a bound, or is a swing
 
 
@@ -78,10 +79,20 @@ def run_step_tests(scorer: Scorer, role: str, around: Mapping[str, Any]) -> Step
 
 
 def usable(response: Array) -> Array:
-    """Up to its peak, if it falls back from that."""
+    """Up to its peak, if it falls back from that; and only until it runs away."""
     peak = int(np.abs(response).argmax())
     has_fallen = (response[peak:] * response[peak] < _FALLEN_BACK * response[peak] ** 2).any()
-    return response[: peak + 1] if has_fallen else response
+    response = response[: peak + 1] if has_fallen else response
+    while len(response) > 4 and _runs_away(response):
+        response = response[: int(0.9 * len(response))]
+    return response
+
+
+def _runs_away(response: Array) -> bool:
+    """Whether it grows faster than two integrators can make it, and is still gathering speed."""
+    size, half = np.abs(response), len(response) // 2
+    speed = np.diff(size)
+    return bool(size[-1] > _RUNAWAY * size[half] > 0 and speed[-1] > speed[-2] > speed[half - 1])
 
 
 def record(

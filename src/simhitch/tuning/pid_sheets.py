@@ -67,15 +67,11 @@ def _model(spec: Spec, loop: Loop) -> Iterator[tuple[str, str]]:
         return _with(value if value > spec.dt / 10 else 0, time, 3)
 
     yield "input", loop.manipulated
-    if model.is_integrating:
-        yield (
-            "process gain",
-            f"{_with(model.gain / model.lag, per, 3)} per {time_unit(spec) or 'step'}",
-        )
-    else:
-        yield "process gain", _with(model.gain, per, 3)
-    for name, lag in {"time constant": model.lag, "second time constant": model.second_lag}.items():
-        yield name, "integrating" if lag > 3 * model.duration else duration(lag)
+    lags, count = (model.lag, model.second_lag), model.integrators
+    rate = f" per {time_unit(spec) or 'step'}" * count
+    yield "process gain", _with(model.gain / math.prod(lags[:count]), per, 3) + rate
+    for place, name in enumerate(("time constant", "second time constant")):
+        yield name, "integrating" if place < count else duration(lags[place])
     yield "dead time", duration(model.dead_time)
     yield "relative gain", number(loop.relative_gain, 3)
 

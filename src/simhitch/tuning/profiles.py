@@ -15,13 +15,14 @@ if TYPE_CHECKING:
 
 _ACROSS = np.linspace(0, 1, 6)
 _NEAR = np.array([-0.1, -0.04, 0.04, 0.1])  # shares of the range, from the best
-_MOST_EPISODES = 20
+_EPISODES = 8  # for each value
 
 
 @dataclass(frozen=True)
 class Profile:
     parameter: Parameter
     best: float
+    episodes: int
     values: Array
     returns: Array
     """Means over the same few episodes. NaN where the controller failed."""
@@ -45,7 +46,7 @@ class Profile:
             axes.xaxis.set_major_formatter("{x:g}")
             axes.autoscale(axis="x")
         is_spread = not failed.all() and charts.spread_out(axes, "y", returns[~failed])
-        axes.set(xlabel=self.parameter.name, ylabel="mean return" + " (logarithmic)" * is_spread)
+        axes.set(ylabel="mean return" + " (logarithmic)" * is_spread)
         axes.legend(fontsize=8, framealpha=0.8, edgecolor="none")
 
 
@@ -53,7 +54,7 @@ def measure_profiles(scorer: Scorer, tuned: Tuned) -> list[Profile]:
     """For as many of the numbers as the scorer can afford."""
     tunable, profiles = tuned.tunable, []
     points = max(len(tunable.parameters), 1) * (len(_ACROSS) + len(_NEAR) + 1)
-    episodes = scorer.fresh(int(np.clip(scorer.affordable / points, 1, _MOST_EPISODES)))
+    episodes = scorer.fresh(int(np.clip(scorer.affordable / points, 1, _EPISODES)))
     chances = [each.chance for each in scorer.spec.limits.values()]
     with scorer.spending(1):
         for index, (each, best) in enumerate(zip(tunable.parameters, tuned.best, strict=True)):
@@ -62,5 +63,7 @@ def measure_profiles(scorer: Scorer, tuned: Tuned) -> list[Profile]:
             controllers = [tunable.controller(moved(tuned.best, index, x)) for x in values]
             scores = scorer(controllers, episodes)
             breaks = ((scores.excess > 0).mean(axis=1) > chances).any(axis=1)
-            profiles.append(Profile(each, best, np.array(values), scores.returns.mean(1), breaks))
+            profiles.append(
+                Profile(each, best, len(episodes), np.array(values), scores.returns.mean(1), breaks)
+            )
     return profiles

@@ -23,6 +23,7 @@ from simhitch.tuning.pid_sheets import LAW, settings_sheet, step_test_sheet
 from simhitch.tuning.profiles import Profile
 
 FORMAT_VERSION = 1
+_FEWEST_EPISODES = 20  # for each number
 TUNED, START = "tuned", "start"
 
 
@@ -141,6 +142,15 @@ class Tuning:
                 )
         for name in self.result.broken_limits:
             yield f"the best numbers that were found break the limit {name}"
+        if self.episodes < _FEWEST_EPISODES * len(self._chosen):
+            yield (
+                f"the budget held only {self.episodes:,} episodes, too few to find the best"
+                " numbers; give more --steps or --minutes"
+            )
+        has_start = len(self.comparison.controllers) > 1
+        is_worse = has_start and self.comparison.difference(TUNED, START).verdict == "worse"
+        if is_worse and not self.comparison[START].broken_limits:
+            yield "the first numbers did better than those found; give the search more --steps"
         if lost := self.result.lost:
             yield f"{lost:,} of the tuned controller's episodes were lost, and count in no figure"
         spec, paired = self.comparison.spec, {each.measured for each in self.found.loops}
@@ -149,7 +159,7 @@ class Tuning:
             yield f"there is no loop on {', '.join(left)}, since no action that moves it is left"
 
     def _sections(self) -> Iterator[Section]:
-        spec, table = self.comparison.spec, None
+        spec = self.comparison.spec
         if self.policy and self.found.loops:
             yield Section("Step tests", table=step_test_sheet(spec, self.found.loops))
             yield Section(
@@ -159,9 +169,14 @@ class Tuning:
             rows = [
                 [each.name, f"{value:.10g}", range_in_words(each)] for each, value in self._chosen
             ]
-            table = Sheet(["number", "best", "range"], rows)
+            yield Section("The best numbers", table=Sheet(["number", "best", "range"], rows))
         figures: Mapping[str, Any] = {each.parameter.name: each.draw for each in self.profiles}
-        yield Section("The best numbers", figures=figures, table=table)
+        text = "".join(
+            "Each plot varies one number, with the others at their best. Its peak may lie a little"
+            f" off, since its points share only {each.episodes} episode{'s' * (each.episodes > 1)}."
+            for each in self.profiles[:1]
+        )
+        yield Section("How the return depends on each number", text, figures)
 
 
 def range_in_words(parameter: Parameter) -> str:

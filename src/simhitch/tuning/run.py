@@ -91,7 +91,10 @@ def tune(
             with scorer.spending(budget or usual):
                 with scorer.spending(_SEARCH_SHARE):
                     found = search()
-                profiles = measure_profiles(scorer, found)
+                scorer.on_progress = lambda scores: None
+                is_unhurried = out is not None and budget is None  # a plot is worth more episodes
+                profiles = [] if is_unhurried else measure_profiles(scorer, found)
+            profiles = measure_profiles(scorer, found) if is_unhurried else profiles
             spent, policy = (scorer.episodes, scorer.steps), None
             if is_classical:
                 policy = with_samples(found.policy(scorer.spec), scorer.simulator, scorer.seed)
