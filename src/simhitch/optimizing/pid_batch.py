@@ -61,7 +61,7 @@ def _by_row(pids: Sequence[Pid], chosen: Array) -> Pid:
     def joined_wiring(alike: Sequence[Wiring]) -> Wiring:
         terms = [{entry: numbers for entry, *numbers in each.feedforward} for each in alike]
         entries = dict.fromkeys(entry for each in terms for entry in each)
-        fed = [(x, *column(each.get(x, (0, 0)) for each in terms).T) for x in entries]
+        fed: Any = [(x, *column(each.get(x, (0, 0)) for each in terms).T) for x in entries]
         return alike[0]._replace(feedforward=fed)
 
     joined: Any = copy.copy(pids[0])

@@ -59,7 +59,8 @@ def range_around(value: float, is_whole: bool) -> Range:
     if not value:
         return Range(0, _REACH) if is_whole else Range(-1, 1)
     near, far = float(f"{value / _REACH:.6g}"), float(f"{value * _REACH:.6g}")
-    return Range(*sorted([math.trunc(near) if is_whole else near, far]))
+    near = math.trunc(near) if is_whole else near
+    return Range(min(near, far), max(near, far))
 
 
 def named_parameters(
@@ -107,7 +108,7 @@ def _read(text: Any) -> tuple[str, Sequence[Any]]:
 
 def _range(name: str, ends: Any) -> Range:
     try:
-        low, high, *words = () if isinstance(ends, str) else ends
+        low, high, *words = [ends] if isinstance(ends, str) else ends
         low, high = float(low), float(high)
     except (TypeError, ValueError):
         raise InputError(f"the range of {name} needs two numbers, not {ends!r}") from None

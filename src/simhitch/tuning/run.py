@@ -182,11 +182,11 @@ def _held_out(
     run = partial(compare, source, episodes=episodes, seed=seed, **how)
     if found.start is not None and str(found.start) != str(best):
         try:
-            return run({TUNED: best, START: found.start})
+            return run(controllers={TUNED: best, START: found.start})
         except SimulatorError:  # the first numbers may be any
             pass
     try:
-        return run({TUNED: best})
+        return run(controllers={TUNED: best})
     except SimulatorError as error:
         raise SimulatorError(
             f"the best numbers, {found.arguments}, failed in an episode that the search never saw:"
