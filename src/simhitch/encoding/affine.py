@@ -15,9 +15,8 @@ class Affine:
     """
 
     def __init__(self, center: Array, scale: Array) -> None:
-        rows = max(_TILED // max(np.size(center), 1), 1)
-        self._center = np.full((rows, *np.shape(center)), center, float)
-        self._scale = np.full((rows, *np.shape(scale)), scale, float)
+        rows = max(_TILED // len(center), 1), 1
+        self._center, self._scale = np.tile(center, rows), np.tile(scale, rows)
 
     def scaled(self, values: Array) -> Array:
         rows = len(values) if len(values) <= len(self._center) else 1

@@ -76,6 +76,14 @@ def _effective(scaling: Mapping[str, Scaling]) -> dict[str, Scaling]:
     }
 
 
+def _joined(scaling: Mapping[str, Scaling], at: Mapping[str, slice], size: int) -> Affine | None:
+    """The scaling of a whole flat array. None if that would change nothing."""
+    center, scale, effective = np.zeros(size), np.ones(size), _effective(scaling)
+    for name in effective.keys() & at.keys():
+        center[at[name]], scale[at[name]] = map(np.ravel, effective[name])
+    return Affine(center, scale) if effective else None
+
+
 def _origins(field: Choice) -> Array:
     origins: Array = np.cumsum(field.counts) - field.counts - field.bounds[0].ravel()
     return origins
@@ -180,11 +188,7 @@ class ObservationCodec:
 
     @cached_property
     def _whole_scaling(self) -> Affine | None:
-        center, scale = np.zeros(self.width), np.ones(self.width)
-        for name, span in self.spans.items():
-            if name in self._effective:
-                center[span], scale[span] = map(np.ravel, self._effective[name])
-        return Affine(center, scale) if self._effective else None
+        return _joined(self.scaling, self.spans, self.width)
 
 
 class ActionCodec:
@@ -207,7 +211,7 @@ class ActionCodec:
             for name, field in fields.items()
             if normalize and not isinstance(field, Choice)
         }
-        self._scalings = {name: Affine(*each) for name, each in _effective(self.scaling).items()}
+        self._whole_scaling = _joined(self.scaling, self.spans, self.width)
 
     def decode(self, flat: Array, allowed: Values | None = None) -> dict[str, Array]:
         """Physical values from the learner's array. `Checked` is what bounds a Real."""
@@ -216,6 +220,10 @@ class ActionCodec:
     def from_scores(self, flat: Array, allowed: Values | None = None) -> dict[str, Array]:
         """Physical values from `width` real numbers, which is what any network puts out."""
         values = {}
+        if self._whole_scaling:
+            flat = self._whole_scaling.physical(flat)
+        elif self.scaling:
+            flat = flat.astype(float)
         for name, field in self.fields.items():
             part = flat[:, self.spans[name]]
             if isinstance(field, Choice):
@@ -224,10 +232,6 @@ class ActionCodec:
                 values[name] = _best(field, part) + field.compact_bounds[0]
                 continue
             value = part.reshape((len(flat), *field.shape))
-            if name in self._scalings:
-                value = self._scalings[name].physical(value)
-            elif name in self.scaling:
-                value = value.astype(float)
             if isinstance(field, Integer) and np.isfinite(value).all():
                 value = np.rint(value).clip(*field.bounds).astype(np.int64)
             values[name] = value

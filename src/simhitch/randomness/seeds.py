@@ -118,6 +118,7 @@ class SeedSeries:
         self._first = np.zeros(worlds, np.int64)
         self._drawn = np.zeros(worlds, np.int64)  # the episode that each row of `_ahead` begins at
         self._used = np.zeros(worlds, np.int64)
+        self._calls = 0
         self._count = int(np.clip(_SEEDS_AHEAD_IN_ALL // worlds, *_SEEDS_AHEAD))
         self._ahead = np.zeros((worlds, self._count), np.int64)
         self.begin(np.arange(worlds), run_seed(None) + np.arange(worlds))
@@ -130,10 +131,10 @@ class SeedSeries:
     def take(self, worlds: Array) -> Array:
         used = self._used[worlds]
         seeds: Array = self._ahead[worlds, used]
-        self._used[worlds] = used = used + 1
-        if used.item(used.argmax()) == self._count:
-            # Many at once cost little more than one.
-            self._draw_ahead(np.flatnonzero(2 * self._used > self._count))
+        self._used[worlds] = used + 1
+        self._calls += 1
+        if self._calls % (self._count // 2) == 0:  # a call takes at most one from each world
+            self._draw_ahead(np.flatnonzero(2 * self._used >= self._count))
         return seeds
 
     def _draw_ahead(self, worlds: Array) -> None:

@@ -27,6 +27,7 @@ _balances = _inlined(balances)
 # The rows of the work table, which has a column for each unfinished reactor.
 _CA, _T, _LEVEL, _RISE, _COOLANT, _LEFT, _SPAN, _TRIAL_CA, _TRIAL_T, _RATE, _ROWS = range(11)
 _LANES = 8
+_BLOCK = 128  # reactors at a time, so that their slopes stay in the fastest cache
 
 # Dormand and Prince's tableau. The last stage's trial is the result.
 _STAGES = 7
@@ -54,8 +55,8 @@ def advance(
     A tank that runs dry keeps its cA and T. One that passes the `runaway` temperature stops there.
     """
     after = state.copy()
-    work = np.ones((_ROWS, len(coolant) + _LANES))
-    slopes = np.empty((2, _STAGES, len(coolant) + _LANES))
+    work = np.empty((_ROWS, len(coolant) + _LANES))
+    slopes = np.empty((2, _STAGES, _BLOCK))
     reactors = np.empty(len(coolant), np.int64)
     count = 0
     for reactor in range(len(coolant)):
@@ -70,30 +71,32 @@ def advance(
             count += 1
     while count:
         # The columns past `count` are idle, and spare the loops their slow, scalar remainders.
-        _attempt(work, slopes, count + -count % _LANES, tolerance)
-        column = 0
-        while column < count:
+        work[: _SPAN + 1, count : count + _LANES] = 1
+        for first in range(0, count, _BLOCK):
+            _attempt(work, slopes, first, min(count + -count % _LANES - first, _BLOCK), tolerance)
+        attempted, count = count, 0
+        for column in range(attempted):
             if work[_LEFT, column] > 0 and work[_T, column] < runaway:
-                column += 1
-                continue
-            after[0, reactors[column]] = work[_CA, column]
-            after[1, reactors[column]] = work[_T, column]
-            count -= 1
-            reactors[column] = reactors[count]
-            for row in range(_SPAN + 1):
-                work[row, column] = work[row, count]
+                reactors[count] = reactors[column]
+                for row in range(_SPAN + 1):
+                    work[row, count] = work[row, column]
+                count += 1
+            else:
+                after[0, reactors[column]] = work[_CA, column]
+                after[1, reactors[column]] = work[_T, column]
     return after
 
 
 @compiled
-def _attempt(work: Array, slopes: Array, count: int, tolerance: float) -> None:
-    """Tries each reactor's span, keeps the result if it is accurate, and sets the next span.
+def _attempt(work: Array, slopes: Array, first: int, count: int, tolerance: float) -> None:
+    """For a block of reactors: tries each span, keeps an accurate result, and sets the next span.
 
     The loops are short, so that the processor can work on several reactors while each one waits
     for its last result.
     """
-    concentration, temperature, level, rise = work[_CA], work[_T], work[_LEVEL], work[_RISE]
-    coolant, left, spans = work[_COOLANT], work[_LEFT], work[_SPAN]
+    concentration, temperature = work[_CA, first:], work[_T, first:]
+    level, rise, coolant = work[_LEVEL, first:], work[_RISE, first:], work[_COOLANT, first:]
+    left, spans = work[_LEFT, first:], work[_SPAN, first:]
     trial_ca, trial_t, rate = work[_TRIAL_CA], work[_TRIAL_T], work[_RATE]
     slopes_ca, slopes_t = slopes[_CA], slopes[_T]
     for stage, fraction in enumerate(_FRACTIONS):
