@@ -25,7 +25,7 @@ def random_actions(boids):
 
 def main() -> None:
     speeds = cartpoles({"small": random_actions(1000), "large": random_actions(100_000)})
-    report("1,000 boids, in CartPoles", speeds["small"], at_least=20)
+    report("1,000 boids, in CartPoles", speeds["small"], at_least=25)
     cost = speeds["small"] / speeds["large"]
     report("a boid-step at 100,000, in boid-steps at 1,000", cost, at_most=1.5)
 

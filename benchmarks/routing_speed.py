@@ -44,7 +44,7 @@ def random_actions(worlds=WORLDS, **options):
 def main():
     works = {name: random_actions(**options) for name, options in networks().items()}
     speeds = cartpoles(works | {"more": random_actions(1024)})
-    report("Abilene, 256 worlds, in CartPoles", speeds["Abilene"], at_least=22)
+    report("Abilene, 256 worlds, in CartPoles", speeds["Abilene"], at_least=25)
     report("Abilene, 1,024 worlds, in CartPoles", speeds["more"])
     if "Interroute" in speeds:
         cost = speeds["Abilene"] / speeds["Interroute"]

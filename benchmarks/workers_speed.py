@@ -71,7 +71,7 @@ def family_cpu_seconds():
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
 
 
-def measure(name, source, maker):
+def measure(name, source, maker, target):
     with ExitStack() as stack:
 
         def work(vector, steps=STEPS):
@@ -79,7 +79,7 @@ def measure(name, source, maker):
 
         ours = work(simhitch.to_vector(source, worlds=WORLDS))
         speed = rates({"ours": ours, "Sync": work(SyncVectorEnv([maker] * WORLDS))}, rounds=ROUNDS)
-        report(f"{name}, one process: times SyncVectorEnv", speed["ours"] / speed["Sync"], 1)
+        report(f"{name}, one process: times SyncVectorEnv", speed["ours"] / speed["Sync"], target)
         works = {
             "Async": work(AsyncVectorEnv([maker] * WORLDS), STEPS // 2),
             "ours": work(simhitch.to_vector(source, worlds=WORLDS, workers=2), 2 * STEPS),
@@ -102,6 +102,6 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    measure("CartPole", "CartPole-v1", cartpole)
-    measure("nested Dict", Arm, Arm)
+    measure("CartPole", "CartPole-v1", cartpole, 1.2)
+    measure("nested Dict", Arm, Arm, 1)
     memory()
