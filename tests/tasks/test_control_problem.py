@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 PLANTS = """
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, MultiDiscrete
+from gymnasium.spaces import Box, Dict, MultiDiscrete
 import simhitch
 from simhitch import control, limit, observed, sample_time, state, uncertain
 
@@ -41,6 +41,17 @@ class Switches(Echo):
 
     def action_masks(self):
         return np.array([1, 0, 0, 1, 1], bool)
+
+class Dotted(gym.Env):
+    '''Its fields are named as a field's keys are.'''
+    action_space = Dict(pump=Dict(rate=Box(-4, 4, ())), fan=Box(-4, 4, ()))
+    observation_space = Dict(pump=Dict(signal=Box(-4, 4, ())))
+
+    def reset(self, *, seed=None, options=None):
+        return {"pump": {"signal": 0.0}}, {}
+
+    def step(self, action):
+        return {"pump": {"signal": action["pump"]["rate"]}}, 0.0, False, False, {}
 
 class Lag(simhitch.Model):
     dt = sample_time(2, "s")
@@ -112,6 +123,15 @@ def test_a_rate_limit_counts_in_the_unit_of_the_sample_time(make):
     plant = make(f'sample_time = "5 s"\n{A}{U}v = {{ of = "action[1]", rate = 0.25 }}')
     reset(plant)
     assert [step(plant, u=0, v=4).hints["applied.v"] for _ in range(4)] == [1.25, 2.5, 3.75, 4]
+
+
+@pytest.mark.parametrize("value", [2, 0, -1.5])
+def test_an_unquoted_dotted_name_is_the_sources_field_if_it_has_one(make, value):
+    tables = f"[observation]\npump.signal = {{ low = -3 }}\n[action]\npump.rate = {value}\n"
+    plant = make(tables + "fan = { rate = 1 }", "Dotted")
+    assert plant.spec.roles[AGENT].action == {"fan": Real(-4, 4, rate=1)}
+    reset(plant)
+    assert getattr(step(plant, fan=0), "pump.signal") == value
 
 
 def test_a_sensor_is_late_and_the_limit_sees_the_truth(make):
@@ -245,6 +265,7 @@ def test_a_mistake_is_named_with_its_place(make, text, complaint):
     [
         ('sample_time = "3 s"', "the source's is 2 s"),
         ("[action]\nu = { rate = 1 }", "u: the source allows a rate of at most 0.5"),
+        ('[action]\nu = { rate = "slow" }', r"\[action\] u: rate must be a number"),
         ('[start]\nx0 = { of = "x[0]", value = 1 }', "x0: it must be all of 'x'"),
     ],
 )

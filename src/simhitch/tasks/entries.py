@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,13 +68,27 @@ def read_lines(table: str, written: Any, read_signal: Callable[[Any], Signal]) -
         raise InputError(f"{table} must be a table, written [{table}] with a line for each field")
     lines = {}
     for name, each in _by_name(table, written):
-        with at(place := f"[{table}] {name}"):
-            given = _checked(table, each if isinstance(each, dict) else {"value": each})
-            if "signal" in given:
-                given["signal"] = read_signal(given["signal"])
-            lines[name] = Line(**given, place=place)
-            lines[name].refine()  # which checks the bounds against each other
+        given = each if isinstance(each, dict) else {"value": each}
+        if table == "action" and given.keys() == {"rate"}:  # `with_dotted_rates` checks it
+            lines[name] = Line(**given, place=f"[{table}] {name}")
+        else:
+            lines[name] = _line(table, name, given, read_signal)
     return lines
+
+
+def _line(
+    table: str,
+    name: str,
+    written: dict[str, Any],
+    read_signal: Callable[[Any], Signal] | None = None,
+) -> Line:
+    with at(place := f"[{table}] {name}"):
+        given = _checked(table, written)
+        if read_signal and "signal" in given:
+            given["signal"] = read_signal(given["signal"])
+        line = Line(**given, place=place)
+        line.refine()  # which checks the bounds against each other
+    return line
 
 
 def is_names(value: Any) -> bool:
@@ -91,14 +105,35 @@ def _by_name(table: str, written: Mapping[str, Any], path: str = "") -> Iterator
 
 
 def _is_group(table: str, written: Mapping[str, Any]) -> bool:
+    """A model's variable may well be called `pipe.delay`, `valve.signal` or `pump.rate`."""
+    if isinstance(written.get("of"), str) or _is_signal(table, written.get("signal")):
+        return False
     plain = {key for key, each in written.items() if not isinstance(each, dict)}
     if table in _READ:
-        return not plain and written.keys() != {"signal"}
-    if table == "action" and written.keys() == {"signal"}:
-        return not isinstance(written["signal"], str | dict)
-    # A model's parameter may well be called `pipe.delay`.
-    keys = [key for key in _KEYS if table in _ONLY_IN.get(key, (table,))]
-    return "value" not in written and plain.isdisjoint(keys)
+        return not plain
+    if table == "action" and plain == written.keys() == {"rate"}:
+        return False  # unless the source has a field of that name: see `with_dotted_rates`
+    own = [key.name for key in dataclasses.fields(Entry) if key.name != "fill"]
+    return plain.isdisjoint(own)
+
+
+def _is_signal(table: str, written: Any) -> bool:
+    if table not in _ONLY_IN["signal"]:
+        return False
+    if isinstance(written, dict):
+        return "every" in written or "table" in written
+    return isinstance(written, str) and ("." in written or ":" in written)
+
+
+def with_dotted_rates(action: Mapping[str, Line], names: Collection[str]) -> dict[str, Line]:
+    """TOML cannot tell `pump.rate = 2` from `pump = { rate = 2 }`, but the source's names can."""
+    lines = {}
+    for name, line in action.items():
+        if line.rate is not None and line == Line(rate=line.rate):
+            name, key = (f"{name}.rate", "value") if f"{name}.rate" in names else (name, "rate")
+            line = _line("action", name, {key: line.rate})
+        lines[name] = line
+    return lines
 
 
 def _checked(table: str, written: dict[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import os
 import re
 import reprlib
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from simhitch.modelling.signals import Signal
 from simhitch.modelling.values import at
 from simhitch.sims import BUILT_INS
 from simhitch.stepping.worlds import Record
-from simhitch.tasks.entries import TABLES, Line, is_names, read_lines
+from simhitch.tasks.entries import TABLES, Line, is_names, read_lines, with_dotted_rates
 from simhitch.tasks.terms import read_limits, read_sample_time, read_signal, weighted_sum
 
 VERSION = 1
@@ -82,12 +82,17 @@ class Task:
         line = self.observation.get(name) or self.state.get(name) or self.action.get(name)
         return (line and line.of) or name
 
+    def for_actions(self, names: Collection[str]) -> "Task":
+        """The task as it reads for a source whose actions have these names."""
+        return replace(self, action=with_dotted_rates(self.action, names))
+
     def role(self) -> Role:
         """The fields as the file alone declares them, for when no source is opened."""
         with at(self.path):
+            action = with_dotted_rates(self.action, ())
             return Role(
                 {name: line.refine() for name, line in self.observation.items()},
-                {n: e.refine() for n, e in self.action.items() if e.value is None and not e.signal},
+                {n: e.refine() for n, e in action.items() if e.value is None and not e.signal},
             )
 
     def rewards(self, step: Step) -> Array:

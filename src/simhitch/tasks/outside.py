@@ -39,7 +39,7 @@ def divided(task: Task, source: str, options: Mapping[str, Any]) -> Division:
     # Any other model must be started for its outline, and has no brackets in its names.
     outline = feature(source, "outline")(source, options) if is_fmu or task.signals else _UNKNOWN
     step, clock = _step(task.sample_time, options, outline) if is_fmu else ({}, None)
-    task = _with_usual_fields(task, outline)
+    task = _with_usual_fields(task.for_actions(outline.action), outline)
     left = dataclasses.replace(
         task, action=_unheld(task.action, outline.action), start=_unheld(task.start, outline.start)
     )

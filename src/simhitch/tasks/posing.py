@@ -19,7 +19,7 @@ TRACKING = "tracking"
 
 def posed(task: Task, source: Simulator) -> Simulator:
     spec = source.spec
-    task = _with_limited_fields(_with_own_names(task), spec)
+    task = _with_limited_fields(_with_own_names(task.for_actions(_actions(spec))), spec)
     is_tracking = _is_tracking(task, spec)
     if is_tracking:
         task = dataclasses.replace(task, reward=None)

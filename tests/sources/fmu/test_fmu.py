@@ -33,6 +33,23 @@ class Valve(Fmi3Slave):
         self.volume += self.opening * seconds
         return Fmi3StepResult(terminateSimulation=self.volume > 10)
 """
+PUMP = """
+from types import SimpleNamespace
+from pythonfmu import Fmi2Causality as Causality, Fmi2Slave, Real
+
+class Pump(Fmi2Slave):
+    def __init__(self, **arguments):
+        super().__init__(**arguments)
+        self.valve = self.flow = 0.0
+        self.pump = SimpleNamespace(rate=0.0, signal=0.0)
+        for name in ("valve", "pump.rate", "pump.signal"):
+            self.register_variable(Real(name, causality=Causality.input))
+        self.register_variable(Real("flow", causality=Causality.output))
+
+    def do_step(self, now, seconds):
+        self.flow = self.valve * self.pump.rate + self.pump.signal
+        return True
+"""
 
 
 def build(package, script):
@@ -65,6 +82,19 @@ def test_fmi_2_follows_its_equation_from_a_fixed_start(folder):
         seen, _, _, _, info = env.step(np.float32([5000]))
     assert seen[0] == pytest.approx(20 + 120 * (5000 - 2000) / 300_000)
     assert info["energy"] == pytest.approx(120 * 5000 / 3.6e6)
+
+
+@pytest.mark.parametrize("others", ["", "pump.signal = 1"])
+def test_a_variable_with_a_dot_is_held_without_quotes(tmp_path, others):
+    (tmp_path / "pump.py").write_text(PUMP)
+    build("pythonfmu", tmp_path / "pump.py")
+    (task := tmp_path / "task.toml").write_text(
+        'source = "Pump.fmu"\nreward = "flow"\nhorizon = 2\noptions = { step_size = 1 }\n'
+        f"[action]\nvalve = {{ low = 0, high = 1 }}\npump.rate = 2\n{others}"
+    )
+    with simhitch.to_gymnasium(task, normalize=False) as env:
+        env.reset(seed=0)
+        assert env.step(np.float32([0.5]))[1] == 1 + bool(others)
 
 
 def test_it_keeps_the_contract_and_stops_at_the_default_time(folder):
