@@ -187,7 +187,8 @@ class SubEnvs:
 
     def _count_step(self, worlds: Array | slice) -> None:
         self._steps[worlds] += 1
-        (due,) = ((self._steps >= self._max_steps) & (self.state == RUNNING)).nonzero()
+        is_due = self._steps >= (self._max_steps or np.inf)
+        (due,) = (is_due & (self.state == RUNNING)).nonzero()
         self.state[due], self.status[self.of(due)] = ENDED, TRUNCATED
 
     def _some_left(self, frame: Frame) -> bool:
