@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from simhitch.comparison.loops import Loop, measure_loop, measure_travel
-from simhitch.comparison.trajectories import beginnings, entries, role_prefix
+from simhitch.comparison.trajectories import beginnings, entries
 from simhitch.contract import Array, Choice, Spec, Values, join
+from simhitch.controllers.classical import role_prefix
 
 
 @dataclass(frozen=True)

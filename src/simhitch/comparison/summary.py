@@ -9,8 +9,9 @@ import numpy as np
 from simhitch.comparison.results import Crossings, Difference, PairedResults, Result
 from simhitch.comparison.statistics import CONFIDENCE, Estimate, Interval
 from simhitch.comparison.sweep import HOLDS, Sweep
-from simhitch.comparison.trajectories import entries, role_prefix
+from simhitch.comparison.trajectories import entries
 from simhitch.contract import Choice, Column, Limit, Reference, Spec
+from simhitch.controllers.classical import role_prefix
 from simhitch.terminal import Sheet, sheet_text
 
 _MEAN = f"mean [{CONFIDENCE:.0%}]"

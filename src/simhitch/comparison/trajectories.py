@@ -115,11 +115,6 @@ def entries(name: str, column: Array) -> Iterator[tuple[str, Array]]:
         yield name + (str(list(index)) if math.prod(shape) > 1 else ""), column[:, *index]
 
 
-def role_prefix(spec: Spec, role: str) -> str:
-    """What tells a role's fields from another's."""
-    return f"{role}." if len(spec.roles) > 1 else ""
-
-
 def _worth_recording(spec: Spec, role: str) -> list[str]:
     declared = spec.roles[role]
     setpoints = [each.setpoint for each in declared.loops.values()]
