@@ -1,5 +1,6 @@
 """The command line. It parses and prints, and nothing else."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -30,6 +31,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] 
 
 def main() -> None:
     """Runs a command. An expected error is one line; SIMHITCH_TRACEBACK=1 shows all of it."""
+    gc.set_threshold(2000, 10, 40)  # or importing JAX sets off full collections that find nothing
     redirect_notes(lambda repair: typer.echo(f"note: {repair}", err=True))
     try:
         app(prog_name="simhitch")

@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.linalg import block_diag
 
 from simhitch.contract import Array, Field, Set
 from simhitch.encoding.codec import width
@@ -107,7 +106,7 @@ def to_network(weights: Weights, fields: Mapping[str, Field], output_size: Any =
         skip = np.pad(weights["skip"], ((0, len(first) - len(weights["skip"])), (0, 0)))
         dense = [
             (np.hstack([first, skip * shrunk]), np.append(bias, last_bias * shrunk)),
-            *((block_diag(w, np.eye(count)), np.append(b, np.zeros(count))) for w, b in middle),
+            *((with_identity(w, count), np.append(b, np.zeros(count))) for w, b in middle),
             (np.vstack([last, np.eye(count) / shrunk]), np.zeros(count)),
         ]
     dense[0] = dense[0][0][_declared_order(fields, len(dense[0][0]))], dense[0][1]
@@ -128,6 +127,14 @@ def _to_branch(layers: Sequence[Weights], field: Field) -> list[Layer]:
 
 def _layer(weight: Array, bias: Array, activation: str, stride: int = 1) -> Layer:
     return Layer(weight.astype(np.float32), bias.astype(np.float32), activation, stride)
+
+
+def with_identity(matrix: Array, count: int) -> Array:
+    """A matrix that also passes so many further numbers on unchanged."""
+    columns = matrix.shape[1]
+    return np.vstack(
+        [np.pad(matrix, ((0, 0), (0, count))), np.eye(count, columns + count, columns)]
+    )
 
 
 def _declared_order(fields: Mapping[str, Field], inputs: int) -> Array:

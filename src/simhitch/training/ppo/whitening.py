@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from simhitch.contract import Array
+from simhitch.training.ppo.network import with_identity
 
 _PACE = 0.2
 _RIDGE = 0.03  # lags differ little from each other, and full whitening would blow their noise up
@@ -30,7 +30,7 @@ class Whitening:
     def widened(self, inputs: int) -> "Whitening":
         """With further inputs at the end, of which nothing is known yet."""
         more = inputs - len(self.mean)
-        covariance = block_diag(self.covariance, np.eye(more))
+        covariance = with_identity(self.covariance, more)
         return Whitening(np.pad(self.mean, (0, more)), covariance, self.present)
 
     def __call__(self, x: Array) -> Array:
