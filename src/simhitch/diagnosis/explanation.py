@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _USED = 0.05  # of the effects on some input, or a fifth of the largest if that is less
 _SECOND = 0.15
 _CLEAR = 0.5  # a correlation that shows a direction
+_FOLLOWING = 0.7  # the spread of two signals' difference, against their own
 _MOST_DOTS = 800
 _MOST_LABELS = 12
 _METHOD = (
@@ -64,8 +65,7 @@ def _sentences(found: Sensitivity, decisions: Decisions) -> Iterator[str]:
     for column, each in enumerate(found.inputs):
         values = each.read(decisions.group("action"))
         if leading := _leading(found, column):
-            ways = (_dependence(found, signal, column) for signal in leading)
-            yield f"{each.title} {', and '.join(ways)}."
+            yield f"{each.title} {_dependence(found, leading, column)}."
         elif not np.ptp(values):
             yield f"{each.title} is always {each.worded(values[0])}."
 
@@ -78,11 +78,15 @@ def _leading(found: Sensitivity, column: int) -> list[Signal]:
     return [found.observed[row] for row, bar in zip(rows, bars, strict=False) if shares[row] > bar]
 
 
-def _dependence(found: Sensitivity, signal: Signal, column: int) -> str:
-    direction = found.directions[found.observed.index(signal), column]
-    if abs(direction) < _CLEAR or not found.inputs[column].is_number:
-        return f"depends on {signal.title}"
-    return f"{'rises' if direction > 0 else 'falls'} as {signal.title} rises"
+def _dependence(found: Sensitivity, leading: list[Signal], column: int) -> str:
+    ways, unclear = [], []
+    for each in leading:
+        direction = found.directions[found.observed.index(each), column]
+        if abs(direction) < _CLEAR or not found.inputs[column].is_number:
+            unclear.append(each)
+        else:
+            ways.append(f"{'rises' if direction > 0 else 'falls'} as {each.title} rises")
+    return ", and ".join(ways + ([f"depends on {_listed(unclear)}"] if unclear else []))
 
 
 def _listed(signals: Sequence[Signal]) -> str:
@@ -115,8 +119,16 @@ def _draw(axes: "Axes", decisions: Decisions, action: Signal, observed: list[Sig
 
 
 def _readings(decisions: Decisions, observed: list[Signal]) -> Iterator[tuple[str, Array]]:
-    """A signal that has a set point is shown as its error."""
+    """A signal that has a set point is shown as its error, and so is one that follows the other."""
     seen = decisions.group("observation")
+    if len(observed) == 2 and all(each.is_number for each in observed):
+        first, second = observed
+        gap = first.read(seen).astype(float) - second.read(seen)
+        spread = min(each.read(seen).std() for each in observed)
+        if first.unit == second.unit and gap.std() < _FOLLOWING * spread:
+            yield _label(first, f" less {second.title}"), gap
+            yield _label(first), first.read(seen)
+            return
     for each in observed:
         if isinstance(each.field, Real | Integer) and each.field.setpoint is not None:
             wanted = each.read({each.name: setpoint_of(each.field, seen)})
