@@ -49,7 +49,8 @@ def train(source, folder, steps, **keywords):
     ],
 )
 def test_it_learns(tmp_path, source, algo, library, steps, least):
-    run = train(source, tmp_path, steps, algo=algo, library=library, settings={"gamma": 0.8})
+    settings = {"gamma": 0.8, "twin": False}
+    run = train(source, tmp_path, steps, algo=algo, library=library, settings=settings)
     assert run.comparison["policy"].mean >= least
     assert 0.9 * steps < run.steps <= steps
 

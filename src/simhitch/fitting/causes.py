@@ -73,6 +73,8 @@ def replayed_columns(
         is_moved |= is_new
     if not is_moved.any():  # as in a closed loop without excitation
         is_moved = ~is_fixed & (~is_steady | is_steady[~is_fixed].all())
+    if not is_moved.any() and not replay:  # the actions bear on the reward alone
+        is_moved[0] = True
     for span in spans(role.columns).values():
         if data.columns.kind[span.start] == Kind.ALTERNATIVE:
             is_moved[span] = is_moved[span].any()

@@ -1,15 +1,19 @@
 """A plant's steps as the arrays that a twin is fitted to."""
 
+import dataclasses
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from simhitch.contract import Array, Choice, InputError, Role, Set, Spec, Values, take
+from simhitch.contract import Array, Choice, InputError, Role, Set, Spec, Values, limit_rate, take
 from simhitch.contract.errors import say_mended
 from simhitch.datasets.folder import group
 from simhitch.encoding.codec import width
+from simhitch.modelling.formula import Formula
+from simhitch.modelling.values import at_rest
 from simhitch.twin.columns import Columns, Kind, numbers
 from simhitch.twin.history import first_history, next_history, samples
 
@@ -35,6 +39,28 @@ def obstacle(spec: Spec) -> str | None:
             f"has {count:,} numbers in its observation and action, and the most is {MOST_NUMBERS}"
         )
     return None
+
+
+def applied(spec: Spec, steps: Values) -> Values:
+    """With each action as its rate limit let it through."""
+    (role,) = spec.roles.values()
+    steps, first = dict(steps), at_rest(role.rate_limited)
+    for name, field in role.rate_limited.items():
+        steps[f"action.{name}"] = values = steps[f"action.{name}"].copy()
+        for row, step in enumerate(steps["step"]):
+            last = values[row - 1] if step else first[name]
+            values[row] = limit_rate(field, values[row], last, spec.dt)
+    return steps
+
+
+@dataclass(frozen=True)
+class Known:
+    """What need not be learned."""
+
+    replay: Collection[str] = ()
+    predict: Collection[str] = ()
+    formulas: Mapping[str, Formula] = dataclasses.field(default_factory=dict)
+    tracking: bool = False
 
 
 @dataclass(frozen=True)

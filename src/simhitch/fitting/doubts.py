@@ -22,10 +22,10 @@ _POOR_REWARD = 0.7  # of the reward's deviation
 
 
 def doubts(twin: Twin, data: Data, errors: Mapping[int, Array]) -> list[str]:
-    return [*_of_inputs(twin.spec, data), *_of_fit(twin, data, errors)]
+    return [*input_doubts(twin.spec, data), *_fit_doubts(twin, data, errors)]
 
 
-def _of_inputs(spec: Spec, data: Data) -> Iterator[str]:
+def input_doubts(spec: Spec, data: Data) -> Iterator[str]:
     role = data.role
     lags = most_lags(data, 8)
     inputs = features(data.histories(lags), data.samples)
@@ -96,7 +96,7 @@ def _is_ruled(inputs: Array, one_hot: Array, field: Choice) -> bool:
     return bool(np.mean(chances < 0.25) < _LEAST_SURPRISES)
 
 
-def _of_fit(twin: Twin, data: Data, errors: Mapping[int, Array]) -> Iterator[str]:
+def _fit_doubts(twin: Twin, data: Data, errors: Mapping[int, Array]) -> Iterator[str]:
     names = labels(data.role.columns)
     for column in twin.columns.predicted:
         if all(each[0, column] > _POOR_FIT * each[1, column] > 0 for each in errors.values()):

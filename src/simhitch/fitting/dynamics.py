@@ -53,8 +53,8 @@ def fit_dynamics(data: Data, columns: Columns, seed: int) -> Dynamics:
     ignored = setpoints(data.role)
     optional = np.setdiff1d(np.flatnonzero(columns.replayed), ignored)
     linear = fit_linear(data, changes, np.setdiff1d(ignored, predicted), optional, seed)
-    whitening = Whitening.of(linear.features, linear.is_read)
     one, count = data.samples.shape[1] - 1, len(predicted)
+    whitening = Whitening.of(linear.features, linear.is_read, np.arange(len(linear.is_read)) < one)
     deviation = deviations(linear.errors)
     scales = np.where(is_discrete, _LOG_ODDS, np.maximum(linear.errors.std(axis=0), deviation))
     start = linear.weights * ~is_discrete
@@ -88,28 +88,27 @@ def fit_dynamics(data: Data, columns: Columns, seed: int) -> Dynamics:
 
 def _loss(weights: Weights, given: _Constants, steps: Any) -> Any:
     """Minus the log-likelihood of the next step, and the errors of a free run over a few more."""
-    history, sample = jnp.asarray(given.histories[steps]), given.samples[steps]
-    total = 0.0
-    for ahead in range(AHEAD):
-        rows = jnp.minimum(steps + ahead, len(given.left) - 1)
+    count, last = len(given.scales), len(given.left) - 1
+
+    def predict(carried: tuple[Any, Any], rows: Any) -> tuple[Any, Any]:
+        history, sample = carried
         inputs = features(history, sample)
         outputs, skipped = forward(weights, (inputs - given.mean) @ given.whitening)
-        count = len(given.scales)
         change = inputs @ given.linear + (outputs + skipped)[:, :count] * given.scales
         predicted = sample @ given.placing.T + change
-        errors = (given.targets[rows] - predicted) / given.scales
-        if ahead == 0:
-            log_deviation = outputs[:, count:]
-            discrete = jax.nn.softplus(change) - given.targets[rows] * change
-            loss = log_deviation + _surprise(errors * jnp.exp(-log_deviation))
-            total += jnp.where(given.is_discrete, discrete, loss).sum(axis=1)
-        else:
-            errors *= jax.lax.stop_gradient(jnp.exp(-log_deviation)) / (1 + ahead)
-            total += (_surprise(errors) * ~given.is_discrete).sum(1) * (given.left[steps] > ahead)
-        history = next_history(history, sample)
-        sample = given.samples[jnp.minimum(rows + 1, len(given.left) - 1)]
-        sample = sample * (1 - given.placing.sum(axis=0)) + predicted @ given.placing
-    return total
+        following = given.samples[jnp.minimum(rows + 1, last)] * (1 - given.placing.sum(axis=0))
+        carried = next_history(history, sample), following + predicted @ given.placing
+        return carried, (change, predicted, outputs[:, count:])
+
+    ahead = jnp.arange(AHEAD)[:, None]
+    rows, start = jnp.minimum(steps + ahead, last), (given.histories[steps], given.samples[steps])
+    changes, predicted, log_deviations = jax.lax.scan(predict, start, rows)[1]
+    errors, deviation = (given.targets[rows] - predicted) / given.scales, jnp.exp(log_deviations[0])
+    continuous = log_deviations[0] + _surprise(errors[0] / deviation)
+    later = errors[1:] / jax.lax.stop_gradient(deviation) / (1 + ahead[1:, None])
+    continuous += (_surprise(later) * (given.left[steps] > ahead[1:])[..., None]).sum(axis=0)
+    discrete = jax.nn.softplus(changes[0]) - given.targets[steps] * changes[0]
+    return jnp.where(given.is_discrete, discrete, continuous).sum(axis=1)
 
 
 def _surprise(errors: Any) -> Any:

@@ -21,9 +21,11 @@ Loss = Callable[[Weights, Any, Any], Any]
 WIDTH = 32
 _BATCH = 128
 _UPDATES, _ROUNDS, _PATIENCE = 100, 24, 4  # updates in a round; rounds without a gain
-_RATE, _DECAY = 6e-3, 0.03
+_RATE, _DECAY = 0.012, 0.03
 _RIDGE = 0.02  # so that whitening does not blow noise up
+_PAST = 0.3  # how large what the past adds is, beside the present
 _MOST_HELD_OUT = 1024
+_QUICKLY = {"xla_backend_optimization_level": 1}  # compiling takes as long as training does
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 
 
@@ -35,13 +37,16 @@ class Whitening:
     matrix: Array
 
     @classmethod
-    def of(cls, inputs: Array, is_read: Array) -> "Whitening":
+    def of(cls, inputs: Array, is_read: Array, is_present: Array) -> "Whitening":
+        """The present comes first, and then, more faintly, what the past adds to it."""
         mean, deviation = inputs.mean(axis=0), inputs.std(axis=0)
-        is_read = is_read & (deviation > 1e-9 * np.abs(mean)) & (deviation > 0)
-        scaled = (inputs - mean)[:, is_read] / deviation[is_read]
-        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
-        matrix = np.zeros((len(mean), len(variances)))
-        matrix[is_read] = axes / np.sqrt(variances + _RIDGE) @ axes.T / deviation[is_read, None]
+        read = np.flatnonzero(is_read & (deviation > 1e-9 * np.abs(mean)) & (deviation > 0))
+        read = read[np.argsort(~is_present[read], kind="stable")]
+        scaled = (inputs - mean)[:, read] / deviation[read]
+        lower = np.linalg.cholesky(scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(len(read)))
+        sizes = np.where(is_present[read], 1, _PAST)
+        matrix = np.zeros((len(mean), len(read)))
+        matrix[read] = np.linalg.inv(lower).T * sizes / deviation[read, None]
         return cls(mean, matrix)
 
     def __call__(self, inputs: Array) -> Array:
@@ -104,7 +109,7 @@ def ensemble(
 
 def _initial(rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
     weights = {
-        "first": rng.normal(0, 0.3 / np.sqrt(max(inputs, 1)), (inputs, WIDTH)),
+        "first": rng.normal(0, 2 / np.sqrt(max(inputs, 1)), (inputs, WIDTH)),
         "first_bias": rng.normal(0, 0.3, WIDTH),
         "second": rng.normal(0, 1 / np.sqrt(WIDTH), (WIDTH, WIDTH)),
         "second_bias": np.zeros(WIDTH),
@@ -115,7 +120,7 @@ def _initial(rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
     return {name: each.astype(np.float32) for name, each in weights.items()}
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=_QUICKLY)
 def _round(
     loss: Loss, weights: Weights, state: Any, constants: Any, batches: Any, held_out: Any, rate: Any
 ) -> tuple[Weights, Any, Any]:

@@ -54,7 +54,7 @@ def fit_outcomes(data: Data, features: Array, rewards: bool, endings: bool, seed
     if rewards or endings:
         is_read = np.arange(inputs.shape[1]) <= 2 * one + 1  # this sample and the last
         is_read[chosen] = is_read[features.shape[1] :] = True
-        whitening = Whitening.of(inputs, is_read)
+        whitening = Whitening.of(inputs, is_read, np.arange(len(is_read)) >= features.shape[1])
         whitened, scales = whitening(inputs), np.array([errors.std() or 1.0, _LOG_ODDS])
         learned = np.array([rewards, endings], float)
 

@@ -9,21 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from simhitch.contract import InputError, Role, SimhitchError, Spec, Values, limit_rate, take
+from simhitch.contract import InputError, Role, SimhitchError, Spec, Values, take
 from simhitch.contract.errors import say_mended
 from simhitch.datasets import Dataset, import_log, load_dataset
 from simhitch.datasets.folder import group
 from simhitch.datasets.logs import tracking_rewards
 from simhitch.files.atomic import PathLike, check_unused_file
 from simhitch.fitting.causes import places
-from simhitch.fitting.data import Data, obstacle
+from simhitch.fitting.data import Data, Known, applied, obstacle
 from simhitch.fitting.doubts import doubts
 from simhitch.fitting.report import fit_sheet, write_report
-from simhitch.fitting.twins import Known, fit_twin
 from simhitch.fitting.validation import Validation
 from simhitch.loading.user_code import check_count
 from simhitch.modelling.formula import Formula, Step
-from simhitch.modelling.values import at, at_rest
+from simhitch.modelling.values import at
 from simhitch.sources.source import Source
 from simhitch.tasks import Task, read_task
 from simhitch.tasks.posing import TRACKING
@@ -52,6 +51,8 @@ def fit(
     observed fields to be taken from the data, or modelled, whatever the data suggests. The result
     is a source, as is the file. Its `about["warnings"]` lists the reasons to distrust it.
     """
+    from simhitch.fitting.twins import fit_twin  # which imports JAX
+
     out, seed = Path(out), check_count("seed", seed, 0)
     for each in (out, report_path(out)):
         check_unused_file(each, overwrite, "plant.twin")
@@ -86,18 +87,6 @@ def fit(
 
 def report_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.html")
-
-
-def applied(spec: Spec, steps: Values) -> Values:
-    """With each action as its rate limit let it through."""
-    (role,) = spec.roles.values()
-    steps, first = dict(steps), at_rest(role.rate_limited)
-    for name, field in role.rate_limited.items():
-        steps[f"action.{name}"] = values = steps[f"action.{name}"].copy()
-        for row, step in enumerate(steps["step"]):
-            last = values[row - 1] if step else first[name]
-            values[row] = limit_rate(field, values[row], last, spec.dt)
-    return steps
 
 
 def _listed(names: Sequence[str] | str) -> list[str]:

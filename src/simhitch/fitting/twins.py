@@ -1,39 +1,31 @@
 """From steps to a twin."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from simhitch.contract import Array, InputError, Reference, Spec
 from simhitch.contract.errors import say_mended
 from simhitch.fitting.causes import replayed_columns
-from simhitch.fitting.data import Data
+from simhitch.fitting.data import Data, Known
 from simhitch.fitting.dynamics import fit_dynamics
 from simhitch.fitting.linear import deviations
 from simhitch.fitting.outcomes import fit_outcomes
-from simhitch.modelling.formula import Formula
+from simhitch.jax_setup import start_jax
 from simhitch.twin.columns import labels
 from simhitch.twin.coverage import Coverage
 from simhitch.twin.twin import Replay, Twin, spreads
 
 _TRAINED_IN = 4
 _MOST_STARTS = 1000
+_STILL_APT = "gamma", "hidden", "memory"  # of the training settings of the original
 
 
-@dataclass(frozen=True)
-class Known:
-    """What need not be learned."""
-
-    replay: Collection[str] = ()
-    predict: Collection[str] = ()
-    formulas: Mapping[str, Formula] = field(default_factory=dict)
-    tracking: bool = False
-
-
+@threadpool_limits.wrap(limits=1, user_api="blas")  # more only spin, on matrices so small
 def fit_twin(spec: Spec, data: Data, known: Known, seed: int) -> Twin:
     """`spec` is the original's, with the horizon that the twin is to have."""
+    start_jax()
     replayed = replayed_columns(data, spec, known.replay, known.predict)
     if replayed.all():
         raise InputError("no observed field is left to predict: each is replayed, or never moved")
@@ -47,9 +39,11 @@ def fit_twin(spec: Spec, data: Data, known: Known, seed: int) -> Twin:
     disagreement = spreads(columns, dynamics.models[:_TRAINED_IN](linear.features))
     least = np.where(columns.is_discrete, 0.1, deviations(linear.errors))
     names = np.array(labels(data.role.columns))
+    is_episodic = data.terminated.any()  # so that a step's reward says little of an episode's
     about = {
         "steps": len(data),
         "reward_per_step": float(data.rewards.mean()),
+        "mean_return": float(data.rewards.sum() / data.begins.sum()) if is_episodic else None,
         "reward_error": float(np.sqrt(np.mean(outcomes.errors**2))) if learns_reward else None,
         "lags": linear.lags,
         "replayed": names[replayed].tolist(),
@@ -85,7 +79,7 @@ def _twin_spec(spec: Spec) -> Spec:
         spec.roles,
         agents=spec.agents,
         horizon=spec.horizon,
-        training={name: each for name, each in spec.training.items() if name != "options"},
+        training={name: each for name, each in spec.training.items() if name in _STILL_APT},
         sample_time=spec.sample_time,
         limits=limits,
     )

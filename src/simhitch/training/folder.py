@@ -20,7 +20,7 @@ RIVAL = "rival.safetensors"
 FAULTS = "faults"
 LOGS = "tensorboard"
 LOG_SUFFIX = ".simhitch"
-_FIXED_ONCE_BEGUN = ("algo", "hidden", "learn_scaling", "memory")
+_FIXED_ONCE_BEGUN = ("algo", "hidden", "learn_scaling", "memory", "twin")
 
 
 def earlier_run(folder: Path, resume: bool, overwrite: bool) -> Checkpoint | None:

@@ -92,8 +92,8 @@ class Learner(ABC):
         """Release whatever the learner holds."""
 
 
-def prefixed(prefix: str, state: State) -> dict[str, Array]:
-    return {f"{prefix}/{name}": array for name, array in state.items()}
+def prefixed(prefix: str, state: State, separator: str = "/") -> dict[str, Array]:
+    return {f"{prefix}{separator}{name}": array for name, array in state.items()}
 
 
 def part(prefix: str, state: State, separator: str = "/") -> dict[str, Array]:

@@ -28,14 +28,20 @@ _MOST_TIME_SAVING = 0.02  # as a share of the run
 
 class Training:
     def __init__(
-        self, learner: Learner, run: Checkpoint, folder: Path, monitor: Monitor, deadline: float
+        self,
+        learner: Learner,
+        run: Checkpoint,
+        folder: Path,
+        monitor: Monitor,
+        deadline: float,
+        is_taught: bool = False,
     ) -> None:
         self._learner, self._folder, self._monitor = learner, folder, monitor
         self._schedule = Schedule(run.settings, run.steps, run.progress, deadline)
         self._run = dataclasses.replace(run, state=learner.state())
         self._has_warned = False
         self._latest = self._policy()
-        self._best: Policy | None = None
+        self._best: Policy | None = self._latest if is_taught else None
         self._best_evaluation: Evaluation | None = None
         if run.state is not None and (folder / POLICY).exists():
             self._best = load_policy(folder)

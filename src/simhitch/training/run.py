@@ -12,6 +12,7 @@ from typing import Any
 from simhitch.checking import check_before_training
 from simhitch.comparison import Comparison, Verdict
 from simhitch.contract import InputError, SimhitchError
+from simhitch.controllers.call import ControllerCall
 from simhitch.diagnosis import DIAGNOSIS_WORLDS, Diagnosis, diagnose
 from simhitch.execution.choosing import choose_workers
 from simhitch.execution.resolve import open_simulator
@@ -22,9 +23,12 @@ from simhitch.policy import Policy, load_policy, save_policy
 from simhitch.policy.file import FILE_NAME as POLICY
 from simhitch.policy.samples import with_samples
 from simhitch.randomness.seeds import run_seed
+from simhitch.rivals import with_numbers
 from simhitch.sources.source import split_keywords
 from simhitch.training.checkpoint import Checkpoint
+from simhitch.training.demonstrations import as_dataset
 from simhitch.training.folder import FAULTS, continued, earlier_run
+from simhitch.training.model_based import with_twin_chosen
 from simhitch.training.monitor import Monitor
 from simhitch.training.report import choose_rivals, judged, verdict_episodes, write_run_report
 from simhitch.training.seeds import learn_with_seeds
@@ -35,6 +39,7 @@ from simhitch.training.settings import (
     choose_settings,
 )
 from simhitch.training.start import Start, learn, learner_of, seconds_a_decision
+from simhitch.training.trust import with_doubts
 
 _LEARNING_SHARE, _TUNING_SHARE = 0.7, 0.15  # of a budget by the clock
 
@@ -66,6 +71,7 @@ def train(
     seed: int | None = None,
     seeds: int | None = None,
     against: Any = None,
+    start_from: Any = None,
     algo: str | None = None,
     library: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -86,13 +92,20 @@ def train(
     A step is one decision of one agent. Without `steps`, it stops when learning has levelled off,
     or after `minutes`. `library` is "sb3" or "rllib", in place of our own learner. `settings`
     overrides any of `Settings`. `seeds` trains so many times, and keeps the best. `against` are
-    rivals for the verdict, as `compare` takes them, and `episodes` is the number in it. `options`,
-    and any other keyword, are the source's options.
+    rivals for the verdict, as `compare` takes them, and `episodes` is the number in it.
+    `start_from` is a controller, a dataset or an earlier run, to imitate and then improve on.
+    `options`, and any other keyword, are the source's options.
     With `resume`, whatever is not given again is as it was.
     """
     began, folder = time.monotonic(), Path(out)
     source, ours = split_keywords(
-        source, options, keywords, minutes=minutes, seeds=seeds, against=against
+        source,
+        options,
+        keywords,
+        minutes=minutes,
+        seeds=seeds,
+        against=against,
+        start_from=start_from,
     )
     named = {"steps": steps, "algo": algo, "worlds": worlds}
     given = checked_settings(
@@ -125,6 +138,15 @@ def train(
 
         with open_simulator(source, runtime.with_worlds(1)) as simulator:
             spec, rivals = simulator.spec, choose_rivals(ours["against"], simulator)
+            teacher = ours["start_from"]
+            if teacher is not None and (earlier or library != OWN):
+                cause = "--resume" if earlier else f"--with {library}"
+                raise InputError(f"--from begins a run of our own learner; leave out {cause}")
+            if teacher is not None and not as_dataset(teacher, spec):
+                ((name, teacher), *_) = choose_rivals([teacher], simulator).items()
+                if isinstance(teacher, ControllerCall):
+                    teacher = with_numbers(teacher, source, runtime, run_seed(seed or 0))
+                rivals[name] = teacher
             if not spec.has_reward:
                 remedy = "`simhitch init` drafts a task file for one"
                 raise InputError(f"{spec.name} has no reward of its own; {remedy}")
@@ -134,6 +156,7 @@ def train(
             else:
                 speed = seconds_a_decision(simulator)
                 chosen = choose_settings(spec, speed, given, runtime.workers, library, seconds)
+                chosen = with_twin_chosen(chosen, spec, given, library, speed, seconds)
                 run = Checkpoint(library, chosen, spec.roles, {}, {}, 0)
         if workers is None and not earlier and count == 1 and library != "rllib":
             runtime = choose_workers(source, runtime, steps=run.settings.steps)
@@ -143,7 +166,7 @@ def train(
         )
 
         trained_on = source.with_defaults(spec.training.get("options", {}))
-        start = Start(trained_on, runtime, run, given, folder, seconds)
+        start = Start(trained_on, runtime, run, given, folder, seconds, teacher)
         if count == 1:
             run, notes = learn(start, monitor), []
         else:
@@ -162,6 +185,7 @@ def train(
             comparison, verdict = judged(
                 policy, rivals, run, source, here, folder, episodes, tuning
             )
+            verdict = with_doubts(verdict, policy, comparison, source, seed)
         except SimhitchError as error:
             raise InputError(f"{folder / POLICY} is saved, but has no report: {error}") from error
         verdict = dataclasses.replace(verdict, lines=(*verdict.lines, *notes))

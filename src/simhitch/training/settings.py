@@ -41,6 +41,8 @@ class Settings:
     """Whether rewards, and fields that declare no scale, are scaled by experience."""
     memory: bool | None = False
     """Whether the policy reads its past. None for where that pays."""
+    twin: bool | None = None
+    """Whether to collect, fit a twin, train in it, and repeat. None for where steps are few."""
     hidden: tuple[int, ...] = (64, 64)
     learning_rate: float = 1e-3
     """PPO's and DQN's fall linearly to zero."""
@@ -71,7 +73,9 @@ class Settings:
 
     def warmup_range(self) -> tuple[int, int]:
         """The fewest and most decisions of the warm-up. PPO's goes on to see an episode end."""
-        most = min(self.steps // 10, 10 * self.warmup) if self.algo == "ppo" else 0
+        most = (
+            min(self.steps // 10, 10 * self.warmup) if self.algo == "ppo" and not self.twin else 0
+        )
         return self.warmup, max(self.warmup, most)
 
 
@@ -195,7 +199,9 @@ def _checked(name: str, value: Any) -> Any:
         return tuple(check_count("each size in hidden", size, most=8192) for size in sizes)
     if name == "memory" and value is None:
         return None
-    if isinstance(default, bool):
+    if name == "twin" and value is None:
+        return None
+    if isinstance(default, bool | None):
         if not isinstance(value, bool):
             raise InputError(f"{name} must be true or false, not {value!r}")
         return value

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from simhitch.contract import Array
+from simhitch.twin.ensemble import padded
 
 _MARGIN = 0.1  # beyond the range of the data, as a share of half of it
 _QUANTILE = 0.995
@@ -41,6 +42,6 @@ class Coverage:
 
     def distance(self, features: Array, spreads: Array) -> Array:
         beyond = np.abs(features - self.middle) / self.reach
-        whitened = (features - self.mean) @ self.whitening
+        whitened = (padded(features - self.mean) @ self.whitening)[: len(features)]
         joint = np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
         return np.asarray(np.column_stack([beyond, joint, spreads / self.agreement]).max(axis=1))

@@ -6,6 +6,8 @@ import numpy as np
 
 from simhitch.contract import Array
 
+_BLOCK = 16
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -25,7 +27,16 @@ class Ensemble:
 
     def __call__(self, inputs: Array) -> Array:
         """Shape (models, rows, outputs)."""
+        rows, inputs = len(inputs), padded(inputs)
         hidden = np.tanh(inputs.astype(np.float32) @ self.first)
         hidden = np.tanh(hidden @ self.second + self.second_bias[:, None])
         outputs: Array = inputs @ self.linear + hidden @ self.last
-        return outputs
+        return outputs[:, :rows]
+
+
+def padded(inputs: Array) -> Array:
+    """To whole blocks of rows. BLAS rounds the rest otherwise, and then an episode would depend on
+    how many others run beside it.
+    """
+    spare = -len(inputs) % _BLOCK
+    return np.vstack([inputs, np.zeros((spare, inputs.shape[1]))]) if spare else inputs

@@ -37,6 +37,13 @@ def is_twin(name: str) -> bool:
         return file.read(64)[8:].startswith(f'{{"__metadata__":{{"{_KEY}"'.encode())
 
 
+def twin_of(source: Any) -> Twin | None:
+    """If the source is one, or names one."""
+    if isinstance(source, str) and is_twin(source):
+        return load_twin(source)
+    return source if isinstance(source, Twin) else None
+
+
 def save_twin(twin: Twin, path: PathLike) -> None:
     path = Path(path)
     tensors = {

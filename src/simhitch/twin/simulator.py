@@ -37,7 +37,7 @@ TRAINING, SPARE = "training", "spare"
 OUTSIDE = "outside_data"
 """The metric: the share of an episode's steps that were where the data has never been."""
 
-_CAUTION = 2.0
+_TRAINING = {"steps": 600_000, "rollout": 4096, "options": {"models": TRAINING, "caution": 2.0}}
 _BATCH = 256
 
 
@@ -75,7 +75,7 @@ class TwinSimulator(Simulator):
     """An episode's seed picks its model, its start in the data, and its run of residuals."""
 
     def __init__(self, twin: Twin, worlds: int, models: range, caution: float, horizon: int):
-        training = {**twin.spec.training, "options": {"models": TRAINING, "caution": _CAUTION}}
+        training = {**twin.spec.training, **_TRAINING}
         metrics = {OUTSIDE: Real(0, 1)}
         self.spec = dataclasses.replace(
             twin.spec, metrics=metrics, horizon=horizon, batch=_BATCH, training=training, limits={}

@@ -37,7 +37,7 @@ def test_protobuf_cartpole_reads_as_with_the_examples_own_connector():
 
 
 def test_protobuf_cartpole_trains_with_no_decoder_written(tmp_path):
-    options = {"protobuf": CartPoleObservation, "horizon": 200}
+    options = {"protobuf": CartPoleObservation, "horizon": 200, "settings": {"twin": False}}
     run = simhitch.train(CartPoleWithProtobufObservationSpace, tmp_path, steps=8000, **options)
     assert run.comparison["policy"].mean > 100
 

@@ -34,6 +34,14 @@ def train(
         list[str] | None,
         typer.Option(metavar="CONTROLLER", help="A rival for the verdict. Repeatable."),
     ] = None,
+    start_from: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="CONTROLLER",
+            help="Imitate it first. Or a dataset, or an earlier run.",
+        ),
+    ] = None,
     algo: Annotated[str | None, typer.Option(metavar="ppo|sac|dqn", help="The algorithm.")] = None,
     library: Annotated[
         str | None,
@@ -65,6 +73,7 @@ def train(
         "minutes": minutes,
         "seed": seed,
         "seeds": seeds,
+        "start_from": start_from,
         "algo": algo,
         "settings": parse_pairs(settings),
     }

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from threadpoolctl import threadpool_limits
 
 from simhitch.contract import Set, Simulator
+from simhitch.jax_setup import start_jax
 from simhitch.training.architecture import has_branch
 from simhitch.training.learner import Learner, Problem
 from simhitch.training.local import LocalLearner
-from simhitch.training.ppo.backend import start_jax
 from simhitch.training.ppo.role import PpoLearner
 from simhitch.training.warmup import Warmup
 

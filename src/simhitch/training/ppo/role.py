@@ -16,6 +16,7 @@ from simhitch.training.advantages import Trajectories, joined, value_offset, wit
 from simhitch.training.learner import Problem, State
 from simhitch.training.local import RoleLearner
 from simhitch.training.ppo.exploration import Exploration
+from simhitch.training.ppo.imitation import clone, lessons
 from simhitch.training.ppo.inputs import Inputs
 from simhitch.training.ppo.network import (
     Weights,
@@ -142,6 +143,22 @@ class PpoLearner(RoleLearner):
             "noise": float(self._exploration.noise.mean()),
             "explained_variance": float(1 - np.var(targets - values) / (np.var(targets) or 1)),
         }
+
+    def imitate(self, rows: Values) -> None:
+        """Begins from a teacher's choices. The actor then moves slowly, until the critic is apt."""
+        inputs, states, scores = lessons(self._policy, rows)
+        flat, branched = self._inputs.split(inputs, states)
+        if self._settings.learn_scaling:
+            self._whitening = self._whitening.after(flat, is_first=True)
+        (center, size), outputs = self._exploration.range, self._exploration.outputs
+        data = self._whitening(flat), branched, (scores - center) / size
+        seed = int(self._rng.integers(2**31))
+        self._weights["actor"] = clone(self._weights["actor"], *data, outputs, seed)
+        self._value_scaling[1] = (rows["reward"].std() or 1) / math.sqrt(
+            1.001 - self._settings.gamma
+        )
+        self._rate, self._updates = self._rate / 30, 1
+        self._policy = self._folded_policy()
 
     def policy(self) -> RolePolicy:
         return self._policy
