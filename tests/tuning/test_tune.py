@@ -36,6 +36,16 @@ def test_real_and_whole_numbers_are_found_across_decades():
     assert not tuning.notes
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_best_beside_a_plateau_is_found(seed):
+    def rule(seen, level=130, cap=25):
+        is_near = abs(level - 26) <= 4
+        return [0.02, 37 + 10 * (min(abs(cap - 5), 3) if is_near else 2 + abs(cap - 4))]
+
+    found = tune(rule, vary={"level": (0, 260), "cap": (0, 50)}, steps=900, seed=seed).parameters
+    assert found == {"level": pytest.approx(26, abs=4), "cap": 5}
+
+
 def test_with_no_ranges_each_default_is_varied_and_the_ranges_are_printed(capsys):
     assert tune(Rule).parameters["count"] == 37
     printed = capsys.readouterr().err

@@ -44,6 +44,14 @@ class Contest:
         returns, excess, hard = self._round(controllers, min(episodes, _MOST_EPISODES))
         return self._order(returns - np.abs(returns) * np.reshape(handicaps, (-1, 1)), excess, hard)
 
+    def rank_distinct(self, controllers: Sequence[Any], episodes: int) -> list[int]:
+        """As `rank`, with only one of those that earn the same: a plateau counts once."""
+        returns, excess, hard = self._round(controllers, episodes)
+        firsts: dict[bytes, int] = {}
+        for at in self._order(returns, excess, hard):
+            firsts.setdefault(returns[at].tobytes(), at)
+        return list(firsts.values())
+
     def race(self, controllers: Sequence[Any], keep: int = 1) -> list[int]:
         """The best few by successive halving, on all that the scorer can afford."""
         most = int(self._scorer.affordable / (1 + self.extra))

@@ -34,14 +34,16 @@ class Search:
     def run(self) -> Point:
         """Over the whole of each range."""
         starts, ends = [self.best], []
-        with self._scorer.spending(0.25):
+        with self._scorer.spending(0.2):
             starts = self._survey()
         self.contest.check_any_worked()
         self.best = starts[0]
-        with self._scorer.spending(0.3):
+        with self._scorer.spending(0.4):
             for left, start in zip(range(len(starts), 0, -1), starts, strict=True):
-                ends += self._evolve(start, _STEP_SIZE, 1 / left, generations=0.4)[:2]
-        self.choose([*ends, *starts], 0.1)
+                with self._scorer.spending(1 / left):
+                    near = self._evolve(start, _STEP_SIZE, 0.5, generations=0.4)[0]
+                    ends += [near, self._scan(near)]
+        self.choose([*ends, *starts], 0.15)
         return self.refine(_STEP_SIZE / 2)
 
     def refine(self, step_size: float) -> Point:
@@ -91,7 +93,8 @@ class Search:
         points = list(dict.fromkeys([self.best, *map(self._tunable.point, sample)]))
         with self._scorer.spending(1):
             episodes = max(int(self._scorer.affordable / 2 / len(points)), 1)
-            points = self._ranked(points, min(episodes, 4))[: max(len(points) // 8, 2 * _STARTS)]
+            order = self.contest.rank_distinct(self._controllers(points), min(episodes, 4))
+            points = [points[at] for at in order[: max(len(points) // 8, 2 * _STARTS)]]
         starts: dict[Point, Array] = {}
         for point in self._race(points, keep=2 * _STARTS):
             place = self._tunable.positions(point)
@@ -129,6 +132,21 @@ class Search:
             return winners
         late = np.mean(means[-math.ceil(len(means) / 4) :], axis=0)
         return [point(late), *winners[-2:], point(means[-1]), point(means[len(means) // 2])]
+
+    def _scan(self, point: Point) -> Point:
+        """Along the whole range of each parameter in turn, which leads off a plateau."""
+        parameters = self._tunable.parameters
+        with self._scorer.spending(1):
+            for index, each in enumerate(parameters):
+                left = len(parameters) - index
+                size = int(min(self._scorer.affordable / left * 0.6, _MOST_SAMPLED))
+                places = (np.arange(size) + self._rng.random()) / max(size, 1)
+                points = [point, *(moved(point, index, each.value(at)) for at in places)]
+                points = list(dict.fromkeys(points))
+                with self._scorer.spending(1 / left):
+                    order = self.contest.rank_distinct(self._controllers(points), 1)
+                    (point,) = self._race([point, *(points[at] for at in order[:2])])
+        return point
 
     def _neighbours(self) -> Iterator[Point]:
         """What CMA-ES is slow to tell from the best: the next whole numbers, and a near bound."""
