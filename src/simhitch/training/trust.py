@@ -8,7 +8,7 @@ from simhitch.policy import Policy
 from simhitch.sources.source import Source
 from simhitch.twin import OUTSIDE, twin_of
 
-_MOST_OUTSIDE = 0.1  # of the steps; the data itself has about a hundredth
+_MOST_OUTSIDE = 0.25  # of the steps. The twin's own disturbances take any policy out at times.
 
 
 def with_doubts(

@@ -144,7 +144,9 @@ class TwinSimulator(Simulator):
             reward = self._tracking(worlds, values, (self._horizon - 1 - steps) * terminated)
 
         distance = twin.coverage.distance(inputs, spreads(columns, predictions[: twin.trained_in]))
-        reward = reward - self._caution * twin.outcome.spread * np.log(np.maximum(distance, 1))
+        # Steep at the edge: models level off outside the data, so the distance may stay small.
+        penalty = twin.outcome.spread * np.sqrt(np.log(np.maximum(distance, 1)))
+        reward = reward - self._caution * penalty
         self._outside[worlds] += distance > 1
         self._steps[worlds] += 1
         self._observed[worlds], self._history[worlds] = following, next_history(history, sample)
