@@ -15,6 +15,7 @@ from simhitch.policy import load_policy
 from simhitch.policy.file import FILE_NAME as POLICY
 from simhitch.sources.source import Source
 from simhitch.terminal import Sheet, sheet_text
+from simhitch.twin import is_twin
 
 _HEADINGS = ("kind", "shape", "range", "unit")
 
@@ -55,7 +56,7 @@ def describe(what: str, options: Mapping[str, Any] | None = None) -> Description
     if is_dataset(path):
         dataset = load_dataset(path)
         return Description("dataset", dataset.summary(), dataset.spec.roles)
-    if path.suffix == ".safetensors" or (path / POLICY).is_file():
+    if (path.suffix == ".safetensors" and not is_twin(what)) or (path / POLICY).is_file():
         policy = load_policy(path)
         roles = {name: each.role for name, each in policy.roles.items()}
         facts = {**policy.about, "memory": "yes" if policy.has_memory else "no"}

@@ -20,7 +20,7 @@ _LEAST_SHARE, _LEAST_SHARE_IF_STEADY = 0.03, 0.3
 
 def places(role: Role, references: Iterable[str]) -> Array:
     """The observed columns that names such as "flow" or "observation[2]" stand for."""
-    where, found = spans(role.columns), set()
+    where, found = spans(role.columns), set[int]()
     for text in references:
         reference = Reference.parse(text, role.columns)
         reference.field(role.columns, "observed field")
@@ -78,7 +78,7 @@ def replayed_columns(
     for span in spans(role.columns).values():
         if data.columns.kind[span.start] == Kind.ALTERNATIVE:
             is_moved[span] = is_moved[span].any()
-    return ~is_moved
+    return np.logical_not(is_moved)
 
 
 def _unexplained(inputs: Array, targets: Array) -> Array:

@@ -99,7 +99,7 @@ class Data:
 
     @cached_property
     def stretch(self) -> Array:
-        return np.cumsum(self.begins) - 1
+        return np.asarray(np.cumsum(self.begins) - 1)
 
     @cached_property
     def age(self) -> Array:
@@ -116,7 +116,7 @@ class Data:
     def block(self) -> Array:
         """Runs of consecutive steps, which are held out together."""
         length = min(_LONGEST_BLOCK, len(self) // (3 * MODELS))
-        return np.cumsum(self.age % length == 0) - 1
+        return np.asarray(np.cumsum(self.age % length == 0) - 1)
 
     @cached_property
     def fold(self) -> Array:

@@ -32,7 +32,7 @@ class Linear:
 
     @property
     def lags(self) -> int:
-        return self.histories.shape[1] - len(TIME_CONSTANTS)
+        return len(self.histories[0]) - len(TIME_CONSTANTS)
 
 
 def most_lags(data: Data, limit: int = _LAGS[-1]) -> int:
@@ -59,7 +59,7 @@ def fit_linear(data: Data, targets: Array, ignored: Array, optional: Array, seed
     weights = _robust_weights(_Regression(data, every[:, start], targets).errors(_RIDGES[1]))
     regression = _Regression(data, every, targets, weights.mean(axis=1))
     shapes = [(each, filters) for each in _LAGS if each <= lags for filters in (False, True)]
-    shapes.sort(key=lambda shape: read(*shape, unread).sum())
+    shapes.sort(key=lambda shape: read(shape[0], shape[1], unread).sum())
     scores = np.array([regression.score(_RIDGES[0], read(*each, unread)) for each in shapes])
     shape = shapes[np.argmax(scores <= scores.min() + _WORTHWHILE)]
     for column in optional:
@@ -126,7 +126,7 @@ def _robust_solutions(data: Data, inputs: Array, targets: Array, ridge: float, s
             errors = target - inputs @ least_squares(inputs, target, weights, ridge)
             weights = _robust_weights(errors)
         solutions.append([least_squares(inputs, target, weights * e, ridge) for e in shares])
-    return np.moveaxis(solutions, 0, -1)
+    return np.moveaxis(np.array(solutions), 0, -1)
 
 
 class _Regression:

@@ -113,7 +113,8 @@ def _select(data: Data, features: Array, one: int, seed: int) -> tuple[Array, Ar
 def _loss(weights: Weights, given: Any, steps: Any) -> Any:
     """The reward's error is squared, so that a rare, dear event counts in full."""
     whitened, rewards, terminated, usual_log_odds, learned = given
-    reward, ending = sum(forward(weights, whitened[steps])).T
+    outputs, skipped = forward(weights, whitened[steps])
+    reward, ending = (outputs + skipped).T
     log_odds = usual_log_odds + _LOG_ODDS * ending
     surprise = jax.nn.softplus(log_odds) - terminated[steps] * log_odds
     return learned[0] * (rewards[steps] - reward) ** 2 / 2 + learned[1] * surprise

@@ -22,10 +22,14 @@ _MOST_STARTS = 1000
 _STILL_APT = "gamma", "hidden", "memory"  # of the training settings of the original
 
 
-@threadpool_limits.wrap(limits=1, user_api="blas")  # more only spin, on matrices so small
 def fit_twin(spec: Spec, data: Data, known: Known, seed: int) -> Twin:
     """`spec` is the original's, with the horizon that the twin is to have."""
     start_jax()
+    with threadpool_limits(1, "blas"):  # more only spin, on matrices so small
+        return _fit(spec, data, known, seed)
+
+
+def _fit(spec: Spec, data: Data, known: Known, seed: int) -> Twin:
     replayed = replayed_columns(data, spec, known.replay, known.predict)
     if replayed.all():
         raise InputError("no observed field is left to predict: each is replayed, or never moved")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simhitch.loading.user_code import split_name
-from simhitch.twin import Twin, is_twin, load_twin, open_twin, twin_of
+from simhitch.twin import Twin, is_twin, load_twin, open_twin
 
 
 def recognises(source: Any, options: Any) -> bool:
@@ -13,7 +13,7 @@ def recognises(source: Any, options: Any) -> bool:
 
 
 def load(source: str | Twin, options: Any) -> Any:
-    return partial(open_twin, twin_of(source))
+    return partial(open_twin, source if isinstance(source, Twin) else load_twin(source))
 
 
 def refers_to(name: str) -> list[Path | str]:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,7 @@ _MOST_ROWS = 50_000  # of a dataset
 class Demonstrations:
     rows: Mapping[str, Values]
     """By role, a dataset's columns in order of time, and the teacher's own choice as "label"."""
-    played: list[Mapping[str, Transitions]]
+    played: Sequence[Mapping[str, Transitions]]
     """What was played for them."""
     iteration: Iteration
 

@@ -24,7 +24,7 @@ TrainIn = Callable[[Twin, Mapping[str, Any], Policy], tuple[Policy, State]]
 # By the share of the real steps after which each round fits: its noise, and its steps in the twin.
 _ROUNDS = {0.2: (0.3, 150_000), 0.5: (0.15, 250_000), 1.0: (0.12, None)}
 _KEPT = 0.8  # of the real steps. The earliest are far from where a good policy goes.
-_FEWEST, _FEWEST_IF_SLOW, _MOST = 5000, 5 * FEWEST_STEPS, 30_000  # real steps
+_FEWEST, _FEWEST_IF_SLOW, _MOST = 5000, 6 * FEWEST_STEPS, 30_000  # real steps
 _SECONDS = 90.0  # that the fits and the training in them take
 _COMPATIBLE = {"steps", "worlds", "gamma", "hidden", "memory", "algo", "twin"}
 _REAL = "real steps"

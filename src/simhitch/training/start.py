@@ -107,7 +107,7 @@ def _fitted(start: Start, warmup: Warmup) -> Settings:
         settings = dataclasses.replace(settings, twin=False)
     if start.teacher is None:
         return settings
-    taught = _TAUGHT | ({"memory": True} if warmup.spec.agent_count == 1 else {})
+    taught: dict[str, Any] = _TAUGHT | ({"memory": True} if warmup.spec.agent_count == 1 else {})
     return dataclasses.replace(
         settings, **{k: v for k, v in taught.items() if k not in start.given}
     )
@@ -121,7 +121,7 @@ def _train_in_twin(
     given = {**{k: v for k, v in start.given.items() if k not in own}, **given, "twin": False}
     with open_simulator(Source(twin), Runtime(1)) as simulator:
         spec = simulator.spec
-    described = {"options": {}}
+    described: dict[str, Any] = {"options": {}}
     run = Checkpoint(
         OWN, choose_settings(spec, 0, given), spec.roles, described, {}, start.run.seed
     )
