@@ -14,12 +14,13 @@ FOLDER = Path(__file__).parent / "v2"
 
 def episodes(path):
     worlds, trace = np.arange(2), []
-    with simhitch.make(path, worlds=2, models="training", caution=2) as simulator:
+    with simhitch.make(path, worlds=2, models="training") as simulator:
         simulator.reset(worlds, worlds)
         for valve in (50.0, 60.0, 95.0, 95.0, 40.0, 40.0):
             actions = Actions(worlds, 0 * worlds, {"valve": np.full(2, valve)})
-            rows = simulator.step({AGENT: actions}).rows[AGENT]
-            trace.append([rows.reward, *rows.observation.values()])
+            frame = simulator.step({AGENT: actions})
+            rows = frame.rows[AGENT]
+            trace.append([rows.reward, *rows.observation.values(), *frame.metrics.values()])
     return np.array(trace)
 
 

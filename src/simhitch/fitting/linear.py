@@ -59,9 +59,9 @@ def fit_linear(data: Data, targets: Array, ignored: Array, optional: Array, seed
     weights = _robust_weights(_Regression(data, every[:, start], targets).errors(_RIDGES[1]))
     regression = _Regression(data, every, targets, weights.mean(axis=1))
     shapes = [(each, filters) for each in _LAGS if each <= lags for filters in (False, True)]
-    shapes.sort(key=lambda shape: read(shape[0], shape[1], unread).sum())
+    shapes.sort(key=lambda each: int(read(each[0], each[1], unread).sum()))
     scores = np.array([regression.score(_RIDGES[0], read(*each, unread)) for each in shapes])
-    shape = shapes[np.argmax(scores <= scores.min() + _WORTHWHILE)]
+    shape = shapes[int(np.argmax(scores <= scores.min() + _WORTHWHILE))]
     for column in optional:
         with_it, without = (
             regression.score(_RIDGES[0], read(*shape, each)) for each in (unread, [*unread, column])
