@@ -183,7 +183,7 @@ def play(
     rollout = Rollout(simulator, plan, controller.begin)
     yield rollout.start(worlds)
     longest = LONGEST_EPISODE * ((spec.agent_count or 1) if spec.simultaneous else 100)
-    may_be_endless, paused = spec.horizon is None, {}
+    may_be_endless, paused = spec.horizon is None, dict[str, Rows]()
     while rollout.deciding:
         if may_be_endless and not paused and rollout.ledger.decisions.sum() > longest:
             # One world goes on alone, so that finding out does not cost every world as much.
