@@ -14,7 +14,7 @@ class Evaluation:
     returns: Array
     """Of each episode; NaN where it was lost."""
     violation: float
-    """By how much the limits were crossed more often than their chances allow, summed."""
+    """The share of episodes that crossed a limit, beyond what its chance and luck explain."""
     steps: int
 
     @property
@@ -55,5 +55,6 @@ def evaluate(
             returns[ended.episode[ended.lost]] = np.nan
         if steps >= most:
             break
-    allowed = np.ceil([limit.chance * count for limit in spec.limits.values()])
+    expected = count * np.array([limit.chance for limit in spec.limits.values()])
+    allowed = expected + 2 * np.sqrt(expected)
     return Evaluation(returns, float((crossed.sum(axis=1) - allowed).clip(0).sum() / count), steps)

@@ -9,9 +9,10 @@ from simhitch.contract import DECIDING, Array, Limit
 from simhitch.stepping.ledger import Transitions
 
 _PRICES = 0.01, 100.0  # of a step beyond the limit, in standard deviations of a step's reward
-_SOFTNESS = 0.03  # of the limit's edge, in standard deviations of what is limited
+_SOFTNESS = 0.12  # of the limit's edge, in standard deviations of what is limited
 _SAFETY = 0.5  # the share of the allowed chance that is aimed at
-_RATE = 0.1
+_RATE = 0.05
+_SETTLED = 0.4
 
 
 class LimitPrices:
@@ -20,7 +21,7 @@ class LimitPrices:
         self._limits = list(limits.values())
         self._crossed: list[set[int]] = [set() for _ in limits]
 
-    def charge(self, batch: Transitions) -> Transitions:
+    def charge(self, batch: Transitions, progress: float) -> Transitions:
         """Takes the prices from a round's rewards, and adapts them to the episodes that ended."""
         rows, episode = batch.outcome, batch.memo["episode"]
         ended, cost = set(episode[rows.status != DECIDING].tolist()), np.zeros(len(rows))
@@ -28,11 +29,12 @@ class LimitPrices:
             excess = limit.excess(rows)
             cost += self.prices[index] * _cost(excess / (_SOFTNESS * excess.std() or 1))
             crossed.update(episode[excess > 0].tolist())
-            if ended:
+            # Early crossings come from the exploration noise, and no price would stop them.
+            if ended and progress > _SETTLED:
                 aim = max(_SAFETY * limit.chance, 1e-3)
-                surplus = min(len(crossed & ended) / len(ended) / aim - 1, 5)
+                surplus = min(len(crossed & ended) / len(ended) / aim - 1, 2)
                 self.prices[index] *= np.exp(_RATE * surplus * min(len(ended) / 64, 1))
-                crossed -= ended
+            crossed -= ended
         self.prices = self.prices.clip(*_PRICES)
         reward = rows.reward - (rows.reward.std() or 1) * cost
         return Transitions(batch.memo, dataclasses.replace(rows, reward=reward))

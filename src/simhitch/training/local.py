@@ -104,7 +104,8 @@ class LocalLearner(Learner):
         if not spec.cooperative and spec.agent_count not in (1, None):
             return None  # one agent's gain may be another's loss
         budget, repeats = _EVALUATED * self._settings.steps, self._settings.repeats
-        count = int(np.clip(budget / length, 3, max(len(self._worlds) // 2, 8)))
+        count = int(max(budget / length, min(2.5 * budget / length, 24)))
+        count = int(np.clip(count, 3, max(len(self._worlds) // 2, 8)))
         if count * length > 20 * budget:
             return None
         self._idle = self._worlds[: -(-count // repeats) * repeats]
@@ -142,7 +143,7 @@ class LocalLearner(Learner):
         for role, parts in outcomes.items():
             batch = joined(parts)
             self.seen[role].observe(batch.outcome.observation)
-            batch = self._limits.charge(batch) if len(self._limits.prices) else batch
+            batch = self._limits.charge(batch, progress) if len(self._limits.prices) else batch
             figures = self.roles[role].update(batch, progress)
             tally.log |= {f"{role}/{name}": value for name, value in figures.items()}
         outcomes.clear()

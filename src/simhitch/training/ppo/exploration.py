@@ -9,10 +9,11 @@ from simhitch.training.ppo.update import Outputs
 from simhitch.training.settings import Settings
 
 _FADE = 0.3  # of the most noise, over a run
-_FLOOR = 0.8  # of the noise at first, in standard deviations of the actor's means
+_FLOOR = 0.3  # of the noise at first, in standard deviations of the actor's means
 _HOLD = 0.9  # the chance that noise is kept for a step, at first, where rewards are sparse
 _HOLDING = 0.5  # the share of the run over which that chance falls to 0
-_RATE = 0.5
+_RATE = 2.0
+_TOLERATED = 0.03
 _LEAST = 1e-5
 
 
@@ -56,7 +57,8 @@ class Exploration:
         most, means = self._first * fade, samples[:, 0]
         draws = (samples[:, 1] - means) / self.noise
         gradient = np.mean(advantages[:, None] * (draws**2 - 1), axis=0) / 2
-        noise = self.noise * np.exp(_RATE * gradient.clip(-0.5, 0.5))
+        self.g = 0.8 * getattr(self, "g", 0) + 0.2 * gradient[0]
+        noise = self.noise * np.exp(_RATE * (gradient + _TOLERATED)).clip(0.8, 1.02)
         least = np.minimum(_FLOOR * fade * means.clip(-1, 1).std(axis=0), 1.1 * self.noise)
         noise = most if self._is_sparse else np.minimum(np.maximum(noise, least + _LEAST), most)
         self.noise = np.where(self._is_number, noise, 1)

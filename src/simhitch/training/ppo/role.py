@@ -138,7 +138,7 @@ class PpoLearner(RoleLearner):
             self._widen()
         self._policy = self._folded_policy()
         return {
-            "kl": float(kl),
+            "kl": float(kl), "g": self._exploration.g,
             "learning_rate": self._rate,
             "noise": float(self._exploration.noise.mean()),
             "explained_variance": float(1 - np.var(targets - values) / (np.var(targets) or 1)),

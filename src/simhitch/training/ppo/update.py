@@ -12,7 +12,8 @@ from simhitch.training.ppo.network import Weights, forward
 
 ADAM = optax.scale_by_adam(b2=0.99)
 _FORBIDDEN = -1e9
-_MARGIN = 1.1  # a mean may pass its bound by this much, so that the bound itself can be chosen
+_MARGIN = 0.5  # how far a mean may pass its bound, in deviations of the noise
+_STIFFNESS = 0.1
 
 
 class Outputs(NamedTuple):
@@ -59,9 +60,11 @@ def update(
         """The log probability of what was done, and a penalty on the distribution."""
         scores = forward(weights["actor"], batch.flat, batch.branched) * now.scale
         means = scores[:, outputs.numbers]
-        errors = (batch.sample[:, outputs.numbers] - means) / now.noise[outputs.numbers]
-        beyond = jax.nn.relu(jnp.stack([-means, means], axis=-1) - _MARGIN) * outputs.bounded
-        log_prob, penalty = -0.5 * (errors**2).sum(axis=1), (beyond**2).sum(axis=(1, 2))
+        noise = now.noise[outputs.numbers]
+        log_prob = -0.5 * (((batch.sample[:, outputs.numbers] - means) / noise) ** 2).sum(axis=1)
+        # Far beyond a bound, noise changes nothing, and so nothing more would be learnt.
+        beyond = (jnp.stack([-means, means], axis=-1) - 1) / noise[:, None] - _MARGIN
+        penalty = _STIFFNESS * (jax.nn.relu(beyond) ** 2 * outputs.bounded).sum(axis=(1, 2))
         if outputs.choices.size:
             allowed = batch.allowed[:, outputs.choices] & (outputs.choices >= 0)
             logs = jax.nn.log_softmax(jnp.where(allowed, scores[:, outputs.choices], _FORBIDDEN))
