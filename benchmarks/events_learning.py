@@ -1,20 +1,23 @@
 """Event-driven simulators: routing under the original's rules, and the job shop."""
 
+from statistics import median
+
 import simhitch
-from benchmarks.learning import EXAMPLES, report_lead, trained
+from benchmarks.learning import EXAMPLES, SEEDS, report_lead, trained
 from benchmarks.routing_speed import networks
 from benchmarks.yardstick import report
 
 
 def routing() -> None:
     for name, options in networks().items():
-        run = trained("routing", **options)
-        controllers = {"policy": run.policy, "gcasp": "gcasp"}
+        runs = [trained("routing", seed=seed, **options) for seed in SEEDS]
+        controllers = {str(seed): run.policy for seed, run in zip(SEEDS, runs, strict=True)}
+        controllers["gcasp"] = "gcasp"
         result = simhitch.compare("routing", controllers, episodes=10, rules="coord-sim", **options)
-        report(f"{name}, decisions", run.steps, at_most=3e6)
-        ratios = {each: result[each].metrics["success_ratio"] for each in controllers}
-        report(f"{name}, success ratio", ratios["policy"], 0.94 if name == "Abilene" else None)
-        report(f"{name}, success ratio of gcasp", ratios["gcasp"])
+        *ratios, gcasp = (each.metrics["success_ratio"] for each in result.controllers)
+        report(f"{name}, decisions", median(run.steps for run in runs), at_most=3e6)
+        report(f"{name}, success ratio", median(ratios), 0.97 if name == "Abilene" else None)
+        report(f"{name}, success ratio of gcasp", gcasp)
 
 
 def job_shop() -> None:

@@ -1,7 +1,9 @@
 """Many agents: trained on 3, and run on more."""
 
+from statistics import median
+
 import simhitch
-from benchmarks.learning import EXAMPLES, report_lead, trained
+from benchmarks.learning import EXAMPLES, SEEDS, report_lead, trained
 from benchmarks.yardstick import report
 
 EPISODES = {10: 50, 100: 10, 1000: 2}
@@ -14,12 +16,13 @@ MARKS = {
 
 
 def flock() -> None:
-    run = trained("flock", boids=3)
-    report("flock, steps", run.steps, at_most=2e6)
+    runs = [trained("flock", seed=seed, boids=3) for seed in SEEDS]
+    policies = {str(seed): run.policy for seed, run in zip(SEEDS, runs, strict=True)}
+    report("flock, steps", median(run.steps for run in runs), at_most=2e6)
     for boids, episodes in EPISODES.items():
-        result = simhitch.compare("flock", {"policy": run.policy}, boids=boids, episodes=episodes)
+        results = simhitch.compare("flock", policies, boids=boids, episodes=episodes).controllers
         for name, mark in MARKS.items():
-            report(f"{boids:,} boids, {name}", result["policy"].metrics[name], **mark)
+            report(f"{boids:,} boids, {name}", median(e.metrics[name] for e in results), **mark)
 
 
 def joint() -> None:

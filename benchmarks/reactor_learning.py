@@ -1,21 +1,29 @@
 """`train reactor` with no settings, and `mpc`, on the original's starts and under its rules."""
 
+from statistics import median
+
 import pandas as pd
 
 import simhitch
-from benchmarks.learning import TESTS, trained
+from benchmarks.learning import SEEDS, TESTS, commanded
 from benchmarks.yardstick import report
 
 STARTS = TESTS / "sims" / "reactor" / "data" / "initial_states.csv"
 
 
 def main() -> None:
-    run = trained("reactor")
-    controllers = {"policy": run.policy, "pid": "pid", "mpc": "mpc"}
-    result = simhitch.compare("reactor", controllers, starts=STARTS, rules="smpl")
-    report("steps", run.steps, at_most=3.5e6)
-    report("policy, median return", result["policy"].median, at_least=-1.75)
-    report("policy, failures", result["policy"].failures, at_most=0)
+    policies, times = zip(*(commanded("reactor", seed) for seed in SEEDS), strict=True)
+    controllers = {f"seed {seed}": each for seed, each in zip(SEEDS, policies, strict=True)}
+    result = simhitch.compare(
+        "reactor", controllers | {"pid": "pid", "mpc": "mpc"}, starts=STARTS, rules="smpl"
+    )
+    medians = [result[name].median for name in controllers]
+    listed = ", ".join(f"{each:.4g}" for each in medians)
+    report(f"policy, median return ({listed})", median(medians), at_least=-1.56)
+    report("policy, failures", sum(result[name].failures for name in controllers), at_most=0)
+    before = commanded("reactor", release=True)[1]
+    name = f"CPU time ({median(times):.0f} s) over the release's ({before:.0f} s)"
+    report(name, median(times) / before, at_most=0.5)
     for name in ("pid", "mpc"):
         report(f"{name}, median return", result[name].median)
         report(f"{name}, failures", result[name].failures)

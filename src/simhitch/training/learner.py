@@ -14,6 +14,7 @@ from simhitch.stepping.rollout import Ended
 from simhitch.training.deployment import Seen, deployable
 from simhitch.training.evaluation import Evaluation
 from simhitch.training.settings import Settings
+from simhitch.training.warmup import Warmup
 
 State = Mapping[str, Array]
 """Weights, optimiser moments and scaling statistics by name. It goes in a safetensors file."""
@@ -59,11 +60,13 @@ class Learner(ABC):
     roles: Mapping[str, Any]
     """For each role, what learns it. Each has a `policy()` and a `state()`."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, warmup: Warmup) -> None:
         self.spec = problem.spec
         self.seen = {name: Seen(role) for name, role in problem.spec.roles.items()}
         for name, seen in self.seen.items():
             seen.ranges |= part(f"{name}/seen", problem.state or {})
+            if problem.state is None and name in warmup.experience:
+                seen.observe(warmup.observations(name))
 
     @abstractmethod
     def learn(self, progress: float, most: int) -> Iteration:

@@ -9,15 +9,16 @@ from simhitch.contract import DECIDING, Array, Limit
 from simhitch.stepping.ledger import Transitions
 
 _PRICES = 0.01, 100.0  # of a step beyond the limit, in standard deviations of a step's reward
+_FIRST_PRICE = 8.0
 _SOFTNESS = 0.12  # of the limit's edge, in standard deviations of what is limited
 _SAFETY = 0.5  # the share of the allowed chance that is aimed at
 _RATE = 0.05
-_SETTLED = 0.4
+_SETTLED = 0.25
 
 
 class LimitPrices:
     def __init__(self, limits: Mapping[str, Limit]) -> None:
-        self.prices = np.ones(len(limits))
+        self.prices = np.full(len(limits), _FIRST_PRICE)
         self._limits = list(limits.values())
         self._crossed: list[set[int]] = [set() for _ in limits]
 

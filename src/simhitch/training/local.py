@@ -63,7 +63,7 @@ class LocalLearner(Learner):
         roles: Mapping[str, RoleLearner],
         held: ExitStack,
     ) -> None:
-        super().__init__(problem)
+        super().__init__(problem, warmup)
         self.roles, self._held = roles, held
         self._problem, self._settings, self._warmup = problem, problem.settings, warmup
         self._on_policy = all(each.on_policy for each in roles.values())
@@ -77,8 +77,6 @@ class LocalLearner(Learner):
         self._rollout = Rollout(simulator, plan, self._begin)
         self._worlds = np.arange(self._settings.worlds)
         self._idle = self._worlds
-        for role, each in warmup.experience.items() if problem.state is None else ():
-            self.seen[role].observe(each.outcome.observation)
 
     def learn(self, progress: float, most: int) -> Iteration:
         iteration, began, rollout = Iteration(), time.monotonic(), self._rollout

@@ -28,9 +28,14 @@ def make_memory(role: Role, scaling: Mapping[str, Scaling], remembers: bool) -> 
     return Memory(codec.width, first, constants, _errors(role, codec) if role.loops else None)
 
 
-def time_constants(numbers: int) -> tuple[int, ...]:
-    """In steps: three exact delays, and then ever longer means. Many numbers get fewer."""
-    return (1, 1, 1, 2, 4, 8, 16, 32) if numbers < 24 else (1, 4, 16)
+def time_constants(numbers: int) -> tuple[float, ...]:
+    """In steps: three exact delays, a fine chain for dead time, and then ever longer means.
+
+    The more numbers there are, the fewer lags each gets.
+    """
+    if numbers >= 24:
+        return (1, 4, 16)
+    return (1, 1, 1, *((1.5, 1.5, 2, 2, 2, 3, 3) if numbers <= 6 else (2,)), 4, 8, 16, 32)
 
 
 def flat_codec(role: Role, scaling: Mapping[str, Scaling]) -> ObservationCodec:

@@ -156,7 +156,7 @@ def fitted_settings(
     spec, lifetime = warmup.spec, warmup.lifetime
     is_continuous = not any(ActionCodec(role.action).discrete for role in spec.roles.values())
     horizon = 100 if lifetime is None else max(lifetime / (3 if is_continuous else 2), 10)
-    fitted: dict[str, Any] = {"gamma": 1 - 1 / min(horizon, 10 * math.sqrt(horizon))}
+    fitted: dict[str, Any] = {"gamma": 1 - 1 / min(horizon, max(100, 5 * math.sqrt(horizon)))}
     if library == OWN and warmup.is_sparse:
         rollout = min(
             4 * settings.rollout, max(settings.rollout, settings.steps // _FEWEST_UPDATES)

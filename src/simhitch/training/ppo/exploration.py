@@ -9,11 +9,13 @@ from simhitch.training.ppo.update import Outputs
 from simhitch.training.settings import Settings
 
 _FADE = 0.3  # of the most noise, over a run
-_FLOOR = 0.3  # of the noise at first, in standard deviations of the actor's means
+_USUAL_BATCH = 2048
+_FLOOR = 0.8  # of the noise at first, in standard deviations of the actor's means
 _HOLD = 0.9  # the chance that noise is kept for a step, at first, where rewards are sparse
 _HOLDING = 0.5  # the share of the run over which that chance falls to 0
 _RATE = 2.0
-_TOLERATED = 0.03
+_TOLERATED = 0.04
+_NARROWEST = 0.1
 _LEAST = 1e-5
 
 
@@ -29,6 +31,9 @@ class Exploration:
         self.outputs = _outputs(codec)
         self.range = extent
         self._is_number = np.isin(np.arange(codec.width), self.outputs.numbers)
+        # A larger batch can learn from a fainter noise.
+        self._fade = _FADE * min(max(_USUAL_BATCH / settings.rollout, 0.25), 1)
+        self._is_bounded = np.isin(np.arange(codec.width), self.outputs.numbers[self.outputs.bounded.all(axis=1)])
         self._first = np.exp(settings.log_std)
         self.noise = np.where(self._is_number, self._first, 1.0)
         self.scale = np.ones(codec.width)
@@ -53,14 +58,17 @@ class Exploration:
     def adapt(self, samples: Array, advantages: Array, progress: float) -> None:
         """`samples` are as `sample` gave them, and the advantages are standardised."""
         self._hold = self._is_sparse * _HOLD * max(1 - progress / _HOLDING, 0)
-        fade = _FADE**progress
+        fade = self._fade**progress
         most, means = self._first * fade, samples[:, 0]
+        # Actions that stay near a bound show that little of the range is of use.
+        room = 1 - np.abs(samples[:, 1].clip(-1, 1).mean(axis=0))
+        useful = np.where(self._is_bounded, np.clip(2 * room, _NARROWEST, 1), 1)
         draws = (samples[:, 1] - means) / self.noise
         gradient = np.mean(advantages[:, None] * (draws**2 - 1), axis=0) / 2
         self.g = 0.8 * getattr(self, "g", 0) + 0.2 * gradient[0]
         noise = self.noise * np.exp(_RATE * (gradient + _TOLERATED)).clip(0.8, 1.02)
         least = np.minimum(_FLOOR * fade * means.clip(-1, 1).std(axis=0), 1.1 * self.noise)
-        noise = most if self._is_sparse else np.minimum(np.maximum(noise, least + _LEAST), most)
+        noise = most if self._is_sparse else np.minimum(np.maximum(noise, least + _LEAST), np.maximum(most * useful, 0.9 * self.noise))
         self.noise = np.where(self._is_number, noise, 1)
         self.scale = np.where(self._is_number, noise / most, 1)
 

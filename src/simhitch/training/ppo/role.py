@@ -30,6 +30,7 @@ from simhitch.training.ppo.whitening import Whitening
 from simhitch.training.warmup import Warmup
 
 _KL = 0.03  # that an update aims at, at first
+_SPREAD_PACE = 0.05
 _POPART_PACE = 0.3
 _FASTEST = 3.0  # the actor's learning rate, over the critic's first
 _SHARPENING = 1.4
@@ -65,6 +66,7 @@ class PpoLearner(RoleLearner):
             len(warmup.experience[name].outcome) / warmup.steps if name in warmup.experience else 0
         )
         self._minibatch = max(round(settings.rollout * share / settings.minibatches), 16)
+        self._variances = np.ones(2)  # of advantages and of the critic's errors, over its targets'
         self._waiting: list[Transitions] = []
         self._policy = self._folded_policy()
 
@@ -96,10 +98,14 @@ class PpoLearner(RoleLearner):
         values, advantages, targets = self._estimate(batch, inputs)
         # Where costs span decades, states far worse than usual must not drown the rest.
         weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1)) ** _RELATIVE
-        advantages = _standardised(weight * advantages)
         self._rescale(flat, targets)
         mean, deviation = self._value_scaling
-        weight *= deviation / (np.sqrt(np.mean((weight * (targets - values)) ** 2)) or deviation)
+        advantages, errors = weight * advantages / deviation, weight * (targets - values) / deviation
+        # Scaling each batch by its own spread would play down those that hold a rare disaster.
+        pace = max(_SPREAD_PACE, 2 / (2 + self._updates))
+        self._variances += pace * (np.array([advantages.var(), np.mean(errors**2)]) - self._variances)
+        spreads = np.sqrt(self._variances) + 1e-8
+        advantages, weight = (advantages - advantages.mean()) / spreads[0], weight / spreads[1]
 
         columns = (
             batch.memo["sample"][:, 1],
@@ -130,7 +136,7 @@ class PpoLearner(RoleLearner):
         change = np.clip((_KL * (1 - progress) / max(float(kl), 1e-9)) ** 0.3, 0.5, 1.3)
         self._rate = min(self._rate * float(change), _FASTEST * settings.learning_rate)
         scale = self._exploration.scale
-        self._exploration.adapt(batch.memo["sample"], advantages, progress)
+        self._exploration.adapt(batch.memo["sample"], _standardised(advantages), progress)
         self._weights["actor"] = with_outputs(
             self._weights["actor"], scale / self._exploration.scale
         )
@@ -138,7 +144,8 @@ class PpoLearner(RoleLearner):
             self._widen()
         self._policy = self._folded_policy()
         return {
-            "kl": float(kl), "g": self._exploration.g,
+            "kl": float(kl),
+            "g": self._exploration.g,
             "learning_rate": self._rate,
             "noise": float(self._exploration.noise.mean()),
             "explained_variance": float(1 - np.var(targets - values) / (np.var(targets) or 1)),
@@ -163,10 +170,13 @@ class PpoLearner(RoleLearner):
     def policy(self) -> RolePolicy:
         return self._policy
 
+    def critic(self) -> Network:
+        return self._folded("critic", *self._value_scaling)
+
     def _estimate(self, batch: Transitions, inputs: Values) -> tuple[Array, Array, Array]:
         """Each decision's value, its generalised advantage, and the critic's target for it."""
         settings, memo, outcome = self._settings, batch.memo, batch.outcome
-        trajectories, critic = Trajectories.of(batch), self._folded("critic", *self._value_scaling)
+        trajectories, critic = Trajectories.of(batch), self.critic()
         values = critic(inputs, memo["state"][:, 1:])[:, 0].astype(float)
         following = trajectories.following(values)
         goes_on = outcome.status != TERMINATED  # so a time limit is bootstrapped
@@ -245,7 +255,7 @@ class PpoLearner(RoleLearner):
         saved = jax.tree.map_with_path(lambda path, _: state[_name(path)].copy(), self._saved())
         self._weights, self._moments = saved["weights"], saved["optimizer"]
         self._whitening = Whitening(*saved["whitening"], self._inputs.present)
-        self._value_scaling = saved["value_scaling"]
+        self._value_scaling, self._variances = saved["value_scaling"], saved["variances"]
         self._exploration.restore(*saved["exploration"])
         self._rate, self._updates = float(saved["rate"]), int(saved["updates"])
         self._policy = self._folded_policy()
@@ -256,6 +266,7 @@ class PpoLearner(RoleLearner):
             "optimizer": self._moments,
             "whitening": (self._whitening.mean, self._whitening.covariance),
             "value_scaling": self._value_scaling,
+            "variances": self._variances,
             "exploration": self._exploration.state(),
             "rate": self._rate,
             "updates": self._updates,

@@ -10,10 +10,11 @@ import optax
 from simhitch.contract import Array
 from simhitch.training.ppo.network import Weights, forward
 
-ADAM = optax.scale_by_adam(b2=0.99)
+ADAM = optax.scale_by_adam(b2=0.998)
 _FORBIDDEN = -1e9
 _MARGIN = 0.5  # how far a mean may pass its bound, in deviations of the noise
 _STIFFNESS = 0.1
+_LEAST_LOG, _REVIVAL = -8.0, 0.002
 
 
 class Outputs(NamedTuple):
@@ -71,6 +72,9 @@ def update(
             taken = jnp.where(allowed, batch.sample[:, outputs.choices], -jnp.inf).argmax(axis=2)
             log_prob += (logs * jax.nn.one_hot(taken, logs.shape[2])).sum(axis=(1, 2))
             penalty += now.entropy * (jnp.exp(logs) * logs).sum(axis=(1, 2))
+            # Nor would anything be learnt of an alternative that is never tried.
+            unlikely = jnp.where(allowed, jax.nn.relu(_LEAST_LOG - logs), 0)
+            penalty += _REVIVAL * (unlikely**2).mean(axis=2).sum(axis=1)
         return log_prob, penalty
 
     def loss(weights: Weights, batch: Batch, old: Any) -> Any:

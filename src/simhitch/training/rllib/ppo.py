@@ -33,7 +33,7 @@ class RllibLearner(Learner):
     roles: dict[str, "_ModuleLearner"]
 
     def __init__(self, problem: Problem, simulator: Simulator, warmup: Warmup) -> None:
-        super().__init__(problem)
+        super().__init__(problem, warmup)
         simulator.close()  # each runner opens its own
         self._settings, self._requests = problem.settings, itertools.count()
         learns = problem.settings.learn_scaling
