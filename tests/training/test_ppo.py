@@ -17,7 +17,7 @@ from simhitch.training.action_ranges import action_ranges
 from simhitch.training.advantages import without_luck
 from simhitch.training.architecture import has_branch
 from simhitch.training.learner import Problem
-from simhitch.training.markov import past_tells_more
+from simhitch.training.markov import useful_lags
 from simhitch.training.ppo import network, ppo_learner
 from simhitch.training.settings import Settings, choose_settings, fitted_settings
 from simhitch.training.warmup import warm_up
@@ -93,7 +93,11 @@ class Heater(gymnasium.Env):
 )
 def test_units_and_a_wide_range_do_not_matter(options):
     unit, demands = options.get("unit", 1), np.linspace(0.25, 0.75, 9)[:, None]
-    policy = policy_of(learnt(Heater, 16_000, options=options, rollout=256, worlds=32))
+    policy = policy_of(
+        learnt(
+            Heater, 16_000 * (1 + 2 * ("spare" in options)), options=options, rollout=256, worlds=32
+        )
+    )
     assert np.abs(policy(demands * unit) / unit - demands).mean() < 0.03  # a constant: 0.14
     assert not policy.has_memory
 
@@ -131,7 +135,7 @@ class SeenCart(Cart):
 def test_memory_is_for_what_the_observation_hides(source, pays):
     with simhitch.make(source, worlds=16) as simulator:
         experience = warm_up(simulator, 0, 2048, 2048).experience["agent"]
-        assert past_tells_more(simulator.spec, "agent", experience) == pays
+        assert bool(useful_lags(simulator.spec, "agent", experience)) == pays
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -67,12 +67,6 @@ class Trajectories:
         """The value at the same agent's next decision, or 0 if there is none."""
         return self._unsorted(np.roll(values[self._order], -1) * self._continues)
 
-    def durations(self, time: Array) -> Array:
-        """The time to the same agent's next decision, over its mean; 1 where that is not known."""
-        elapsed = np.where(self.is_last, 0, self.following(time) - time)
-        mean = elapsed.sum() / max(np.count_nonzero(~self.is_last), 1)
-        return np.where(self.is_last | (mean <= 0), 1, elapsed / (mean or 1))
-
     def lagged(self, values: Array, time_constant: float) -> Array:
         """The same agent's earlier rows through a first-order lag, which starts at its first."""
         values, carry = values[self._order], np.roll(self._continues, 1)[:, None]

@@ -34,7 +34,7 @@ class Seen:
 def deployable(policy: RolePolicy, sample_time: SampleTime | None, seen: Seen) -> RolePolicy:
     """A policy that was learnt with no memory gets the one that its rate limits need."""
     codec, network, memory = policy.observation_codec, policy.network, policy.memory
-    if not memory and (memory := make_memory(policy.role, codec.scaling, remembers=False)):
+    if not memory and (memory := make_memory(policy.role, codec.scaling)):
         first, *rest = network.layers
         unread = np.pad(first.weight, ((0, 0), (0, memory.size - 1)))
         layers = [dataclasses.replace(first, weight=unread), *rest]

@@ -12,8 +12,8 @@ _PRICES = 0.01, 100.0  # of a step beyond the limit, in standard deviations of a
 _FIRST_PRICE = 8.0
 _SOFTNESS = 0.12  # of the limit's edge, in standard deviations of what is limited
 _SAFETY = 0.5  # the share of the allowed chance that is aimed at
-_RATE = 0.05
-_SETTLED = 0.25
+_RATE = 0.05  # of the price's logarithm, in a round
+_SETTLED = 0.25  # the share of the run after which prices adapt
 
 
 class LimitPrices:

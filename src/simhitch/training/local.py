@@ -26,7 +26,7 @@ _PRICES = "limit prices"
 
 
 class RoleLearner(ABC):
-    """Learns one role's policy. A memo gains "episode", and the world's "step" and "time"."""
+    """Learns one role's policy. A memo gains "episode", and its world's "step"."""
 
     on_policy: ClassVar[bool] = True
     """Whether it is updated once for each rollout, and not after every step."""
@@ -128,8 +128,7 @@ class LocalLearner(Learner):
         rollout, actions, memos = self._rollout, {}, {}
         for role, rows in rollout.deciding.items():
             actions[role], memo = self.roles[role].act(rows, progress)
-            step, now = rollout.ledger.decisions[rows.world], rollout.time[rows.world]
-            memos[role] = {**memo, "step": step, "time": now}
+            memos[role] = {**memo, "step": rollout.ledger.decisions[rows.world]}
         brought = rollout.advance(actions, memos)
         for role, transitions in brought.transitions.items():
             outcomes.setdefault(role, []).append(transitions)

@@ -1,5 +1,7 @@
 """Whether an observation says everything, or the past tells more of what comes next."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from simhitch.contract import Array, Spec
@@ -7,7 +9,7 @@ from simhitch.encoding.codec import ObservationCodec
 from simhitch.stepping.ledger import Transitions
 from simhitch.training.advantages import Trajectories
 from simhitch.training.learner import part
-from simhitch.training.memory import flat_codec, time_constants
+from simhitch.training.memory import Lags, flat_codec, lag_chains
 
 _FEATURES, _FOLDS = 200, 4
 _RIDGES = np.logspace(-5, 1, 7)
@@ -21,34 +23,38 @@ def is_alone(spec: Spec) -> bool:
     return spec.agent_count == 1 and spec.simultaneous
 
 
-def past_tells_more(spec: Spec, role: str, batch: Transitions, repeats: int = 1) -> bool:
-    """Whether it improves a prediction of the reward, or of any observed number's next change.
+def useful_lags(spec: Spec, role: str, batch: Transitions, repeats: int = 1) -> Lags:
+    """The chain of lags, if any, that improves a prediction of the reward or of a next change.
 
     The batch is as `play` remembers it. Each `repeats` of its episodes share their luck.
     """
     fields, memo = spec.roles[role], batch.memo
     codec = flat_codec(fields, {})
     if len(batch.outcome) < _FEWEST_ROWS or not 0 < codec.width <= _WIDEST:
-        return False
+        return ()
     now = codec.encode(part("observation", memo, "."))
     acted = ObservationCodec(fields.action).encode(part("action", memo, "."))
     changes = np.column_stack([codec.encode(batch.outcome.observation) - now, batch.outcome.reward])
-    present, trajectories = _standardised(np.hstack([now, acted])), Trajectories.of(batch)
-    lags = [present]
-    for constant in time_constants(present.shape[1]):
-        lags.append(trajectories.lagged(lags[-1], constant))
-    moves = np.abs(present - lags[1])[:, codec.width :]  # which a reward often charges for
-    folds = (memo["episode"] // repeats + trajectories.steps() // 16) % _FOLDS
-
-    rows, rng = slice(_MOST_ROWS), np.random.default_rng(0)
-    present, changes, folds = present[rows], _standardised(changes[rows]), folds[rows]
+    trajectories, rows, rng = Trajectories.of(batch), slice(_MOST_ROWS), np.random.default_rng(0)
+    present, changes = _standardised(np.hstack([now, acted])), _standardised(changes[rows])
+    folds = ((memo["episode"] // repeats + trajectories.steps() // 16) % _FOLDS)[rows]
     directions = rng.standard_normal((present.shape[1], _FEATURES)) / np.sqrt(present.shape[1])
-    features = np.tanh(present @ directions + rng.standard_normal(_FEATURES))
-    errors = _unexplained(np.hstack([present, features]), changes, folds)
-    remaining = _unexplained(np.hstack([*lags, moves, moves**2])[rows], errors, folds)
-    whole, before, after = (np.abs(each).mean(axis=0) for each in (changes, errors, remaining))
-    gain = _GAIN if is_alone(spec) else _GAIN_AMONG_OTHERS
-    return bool(np.any(before - after > gain * whole + 1e-9))
+    features = np.tanh(present[rows] @ directions + rng.standard_normal(_FEATURES))
+    errors = _unexplained(np.hstack([present[rows], features]), changes, folds)
+
+    # A reward often charges for moving.
+    moves = np.abs(present - trajectories.lagged(present, 1))[:, codec.width :]
+    needed = (_GAIN if is_alone(spec) else _GAIN_AMONG_OTHERS) * np.abs(changes).mean(axis=0) + 1e-9
+    best: Lags = ()
+    least = np.abs(errors).mean(axis=0)
+    for chain in lag_chains(fields):
+        past = np.hstack(
+            [*accumulate(chain, trajectories.lagged, initial=present), moves, moves**2]
+        )
+        left = np.abs(_unexplained(past[rows], errors, folds)).mean(axis=0)
+        if np.any(least - left > needed):
+            best, least = chain, np.minimum(least, left)
+    return best
 
 
 def _unexplained(x: Array, y: Array, folds: Array) -> Array:

@@ -9,12 +9,14 @@ from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling, decl
 from simhitch.policy import Layer, Memory
 from simhitch.training.architecture import has_branch
 
+Lags = tuple[float, ...]
+
 _LARGE_ERROR = 0.3  # in standard deviations of the field
 
 
-def make_memory(role: Role, scaling: Mapping[str, Scaling], remembers: bool) -> Memory | None:
+def make_memory(role: Role, scaling: Mapping[str, Scaling], lags: Lags = ()) -> Memory | None:
     """Rate limits need the last action, even where nothing else is remembered."""
-    if not (remembers or role.rate_limited):
+    if not (lags or role.rate_limited):
         return None
     codec, actions = flat_codec(role, scaling), ActionCodec(role.action)
     first = np.zeros(actions.width, np.float32)
@@ -22,20 +24,18 @@ def make_memory(role: Role, scaling: Mapping[str, Scaling], remembers: bool) -> 
         middle, scale = actions.scaling[name]
         center = np.clip(center, *role.action[name].bounds)
         first[actions.spans[name]] = np.ravel((center - middle) / scale)
-    if not remembers:
-        return Memory(codec.width, first)
-    constants = time_constants(codec.width + actions.width)
-    return Memory(codec.width, first, constants, _errors(role, codec) if role.loops else None)
+    return Memory(codec.width, first, lags, _errors(role, codec) if lags and role.loops else None)
 
 
-def time_constants(numbers: int) -> tuple[float, ...]:
-    """In steps: three exact delays, a fine chain for dead time, and then ever longer means.
-
-    The more numbers there are, the fewer lags each gets.
+def lag_chains(role: Role) -> tuple[Lags, ...]:
+    """The usual time constants, in steps: three exact delays, and then ever longer means. For few
+    numbers also a finer chain, which resolves a dead time; and for many, only a shorter one.
     """
+    numbers = flat_codec(role, {}).width + ActionCodec(role.action).width
     if numbers >= 24:
-        return (1, 4, 16)
-    return (1, 1, 1, *((1.5, 1.5, 2, 2, 2, 3, 3) if numbers <= 6 else (2,)), 4, 8, 16, 32)
+        return ((1, 4, 16),)
+    usual, fine = (1, 1, 1, 2, 4, 8, 16, 32), (1, 1, 1, 1.5, 1.5, 2, 2, 2, 3, 3, 4, 8, 16, 32)
+    return (usual, fine) if numbers <= 12 else (usual,)
 
 
 def flat_codec(role: Role, scaling: Mapping[str, Scaling]) -> ObservationCodec:

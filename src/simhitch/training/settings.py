@@ -197,9 +197,7 @@ def _checked(name: str, value: Any) -> Any:
     if name == "hidden":
         sizes = value if isinstance(value, list | tuple) else [value]
         return tuple(check_count("each size in hidden", size, most=8192) for size in sizes)
-    if name == "memory" and value is None:
-        return None
-    if name == "twin" and value is None:
+    if name in ("memory", "twin") and value is None:
         return None
     if isinstance(default, bool | None):
         if not isinstance(value, bool):

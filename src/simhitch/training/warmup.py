@@ -41,6 +41,10 @@ class Warmup:
     def steps(self) -> int:
         return sum(len(each.outcome) for each in self.experience.values())
 
+    def share(self, role: str) -> float:
+        """Of all decisions."""
+        return len(self.experience[role].outcome) / self.steps if role in self.experience else 0
+
     def observations(self, role: str, first: float = np.inf) -> Values:
         """What the role's agents saw at their `first` decisions."""
         memo = take(self.experience[role].memo, self._trajectories[role].steps() < first)

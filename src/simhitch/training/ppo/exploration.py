@@ -8,15 +8,14 @@ from simhitch.policy.memory import AgentStates
 from simhitch.training.ppo.update import Outputs
 from simhitch.training.settings import Settings
 
-_FADE = 0.3  # of the most noise, over a run
-_USUAL_BATCH = 2048
+_FADE, _USUAL_BATCH = 0.3, 2048  # what is left of the noise at the end, with batches of this size
+_RATE = 2.0
+_TOLERATED = 0.04  # of the advantages' spread, that the noise may cost
 _FLOOR = 0.8  # of the noise at first, in standard deviations of the actor's means
+_NARROWEST = 0.1  # of the range, as far as nearness to a bound can show
+_LEAST, _NO_BOUND = 1e-5, 1e30
 _HOLD = 0.9  # the chance that noise is kept for a step, at first, where rewards are sparse
 _HOLDING = 0.5  # the share of the run over which that chance falls to 0
-_RATE = 2.0
-_TOLERATED = 0.04
-_NARROWEST = 0.1
-_LEAST = 1e-5
 
 
 class Exploration:
@@ -33,7 +32,7 @@ class Exploration:
         self._is_number = np.isin(np.arange(codec.width), self.outputs.numbers)
         # A larger batch can learn from a fainter noise.
         self._fade = _FADE * min(max(_USUAL_BATCH / settings.rollout, 0.25), 1)
-        self._is_bounded = np.isin(np.arange(codec.width), self.outputs.numbers[self.outputs.bounded.all(axis=1)])
+        self._is_bounded = (np.abs(codec.bounds()) < _NO_BOUND).all(axis=0)
         self._first = np.exp(settings.log_std)
         self.noise = np.where(self._is_number, self._first, 1.0)
         self.scale = np.ones(codec.width)
@@ -59,18 +58,24 @@ class Exploration:
         """`samples` are as `sample` gave them, and the advantages are standardised."""
         self._hold = self._is_sparse * _HOLD * max(1 - progress / _HOLDING, 0)
         fade = self._fade**progress
-        most, means = self._first * fade, samples[:, 0]
-        # Actions that stay near a bound show that little of the range is of use.
-        room = 1 - np.abs(samples[:, 1].clip(-1, 1).mean(axis=0))
-        useful = np.where(self._is_bounded, np.clip(2 * room, _NARROWEST, 1), 1)
-        draws = (samples[:, 1] - means) / self.noise
-        gradient = np.mean(advantages[:, None] * (draws**2 - 1), axis=0) / 2
-        self.g = 0.8 * getattr(self, "g", 0) + 0.2 * gradient[0]
-        noise = self.noise * np.exp(_RATE * (gradient + _TOLERATED)).clip(0.8, 1.02)
-        least = np.minimum(_FLOOR * fade * means.clip(-1, 1).std(axis=0), 1.1 * self.noise)
-        noise = most if self._is_sparse else np.minimum(np.maximum(noise, least + _LEAST), np.maximum(most * useful, 0.9 * self.noise))
+        most = self._first * fade
+        noise = (
+            most if self._is_sparse else self._adapted(*samples.swapaxes(0, 1), advantages, fade)
+        )
         self.noise = np.where(self._is_number, noise, 1)
         self.scale = np.where(self._is_number, noise / most, 1)
+
+    def _adapted(self, means: Array, taken: Array, advantages: Array, fade: float) -> Array:
+        draws = (taken - means) / self.noise
+        gradient = np.mean(advantages[:, None] * (draws**2 - 1), axis=0) / 2  # of the log noise
+        wanted = self.noise * np.exp(_RATE * (gradient + _TOLERATED)).clip(0.8, 1.02)
+        least = np.minimum(_FLOOR * fade * means.clip(-1, 1).std(axis=0), 1.1 * self.noise) + _LEAST
+        # Actions that stay near a bound show that little of the range is of use.
+        room = 1 - np.abs(taken.clip(-1, 1).mean(axis=0))
+        useful = np.where(self._is_bounded, np.clip(2 * room, _NARROWEST, 1), 1)
+        most = np.maximum(self._first * fade * useful, 0.9 * self.noise)
+        noise: Array = np.minimum(np.maximum(wanted, least), most)
+        return noise
 
     def state(self) -> tuple[Array, ...]:
         return self.noise, self.scale, *self.range
@@ -90,5 +95,5 @@ def _outputs(codec: ActionCodec) -> Outputs:
     choices = np.full((len(groups), max(map(len, groups), default=0)), -1)
     for row, group in zip(choices, groups, strict=True):
         row[: len(group)] = group
-    bounded = np.abs(np.transpose(codec.bounds())) < 1e30
+    bounded = np.abs(np.transpose(codec.bounds())) < _NO_BOUND
     return Outputs(np.concatenate(numbers), bounded[np.concatenate(numbers)], choices)

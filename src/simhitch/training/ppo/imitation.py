@@ -19,7 +19,7 @@ _OPTIMISER = optax.adamw(optax.cosine_decay_schedule(3e-3, _UPDATES), b2=0.99, w
 _RIDGE = 1e-6
 
 
-def lessons(policy: RolePolicy, rows: Values) -> tuple[Values, Array, Array]:
+def demonstrated(policy: RolePolicy, rows: Values) -> tuple[Values, Array, Array]:
     """For each demonstrated row: the inputs and state of the policy, and the scores wanted."""
     lives = np.unique([rows["episode"], rows["agent"]], axis=1, return_inverse=True)[1]
     order = np.argsort(lives, kind="stable")

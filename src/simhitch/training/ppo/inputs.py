@@ -8,8 +8,8 @@ from simhitch.stepping.ledger import Transitions
 from simhitch.training.advantages import joined
 from simhitch.training.architecture import has_branch
 from simhitch.training.learner import Problem, State, part, prefixed
-from simhitch.training.markov import is_alone, past_tells_more
-from simhitch.training.memory import flat_codec, make_memory
+from simhitch.training.markov import is_alone, useful_lags
+from simhitch.training.memory import Lags, flat_codec, lag_chains, make_memory
 from simhitch.training.scaling import warmed_scaler
 from simhitch.training.warmup import Warmup
 
@@ -30,11 +30,10 @@ class Inputs:
             self._scaler.restore(part(f"{name}/scaler", problem.state))
         self._scaling = self._scaler.codec().scaling
         self.present = flat_codec(role, {}).width
-        self._remembers = (
-            self._choose(warmup) if problem.state is None else bool(problem.state[f"{name}/memory"])
-        )
-        self.memory = make_memory(role, self._scaling, self._remembers)
-        is_open = self._settings.memory is None and not self._remembers and is_alone(self._spec)
+        stored = (problem.state or {}).get(f"{name}/lags")
+        self._lags = self._choose(warmup) if stored is None else tuple(stored.tolist())
+        self.memory = make_memory(role, self._scaling, self._lags)
+        is_open = self._settings.memory is None and not self._lags and is_alone(self._spec)
         self._reviews = list(_REVIEWS) if is_open else []
         self._recent: list[Transitions] = []
 
@@ -66,21 +65,22 @@ class Inputs:
         if sum(len(each.outcome) for each in self._recent) < _REVIEWED_ROWS:
             return False
         recent, self._recent, self._reviews = joined(self._recent), [], self._reviews[1:]
-        if past_tells_more(self._spec, self._name, recent, self._settings.repeats):
-            self._remembers, self._reviews = True, []
-            self.memory = make_memory(self.role, self._scaling, remembers=True)
-        return self._remembers
+        if lags := useful_lags(self._spec, self._name, recent, self._settings.repeats):
+            self._lags, self._reviews = lags, []
+            self.memory = make_memory(self.role, self._scaling, lags)
+        return bool(lags)
 
     def state(self) -> State:
-        return prefixed("scaler", self._scaler.state()) | {"memory": np.array(self._remembers)}
+        return prefixed("scaler", self._scaler.state()) | {"lags": np.array(self._lags, float)}
 
-    def _choose(self, warmup: Warmup) -> bool:
-        spec, batch = self._spec, warmup.experience.get(self._name)
-        if self._settings.memory is not None:
-            return self._settings.memory
-        if self.role.loops and (spec.hidden or spec.uncertain):
-            return True  # what is not measured would leave an offset
-        return batch is not None and past_tells_more(spec, self._name, batch)
+    def _choose(self, warmup: Warmup) -> Lags:
+        spec, batch, wanted = self._spec, warmup.experience.get(self._name), self._settings.memory
+        if wanted is False:
+            return ()
+        # What is not measured would leave an offset from a set point.
+        wanted = wanted or bool(self.role.loops and (spec.hidden or spec.uncertain))
+        lags = useful_lags(spec, self._name, batch) if batch else ()
+        return lags or (lag_chains(self.role)[0] if wanted else ())
 
 
 def _trimmed(x: Array) -> Array:

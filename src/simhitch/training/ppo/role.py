@@ -13,10 +13,10 @@ from simhitch.policy.memory import AgentStates
 from simhitch.randomness.seeds import mix
 from simhitch.stepping.ledger import Transitions
 from simhitch.training.advantages import Trajectories, joined, value_offset, without_luck
-from simhitch.training.learner import Problem, State
+from simhitch.training.learner import Problem, State, part
 from simhitch.training.local import RoleLearner
 from simhitch.training.ppo.exploration import Exploration
-from simhitch.training.ppo.imitation import clone, lessons
+from simhitch.training.ppo.imitation import clone, demonstrated
 from simhitch.training.ppo.inputs import Inputs
 from simhitch.training.ppo.network import (
     Weights,
@@ -30,19 +30,15 @@ from simhitch.training.ppo.whitening import Whitening
 from simhitch.training.warmup import Warmup
 
 _KL = 0.03  # that an update aims at, at first
-_SPREAD_PACE = 0.05
-_POPART_PACE = 0.3
-_FASTEST = 3.0  # the actor's learning rate, over the critic's first
-_SHARPENING = 1.4
+_FASTEST = 2.0  # the actor's learning rate, over the critic's first
+_SHARPENING = 1.4  # the entropy bonus falls by this much of itself over a run
 _SPARSE_LAMBDA = 0.99
-_RELATIVE = 1.0
-_BY_TIME = 0
+_POPART_PACE, _VARIANCE_PACE = 0.3, 0.05
 
 
 class PpoLearner(RoleLearner):
     def __init__(self, name: str, problem: Problem, warmup: Warmup) -> None:
         self._settings = settings = problem.settings
-        self._by_time = not problem.spec.simultaneous and _BY_TIME
         self._is_sparse = warmup.is_sparse
         self._rng = np.random.default_rng(mix(problem.seed, list(problem.spec.roles).index(name)))
         self._inputs = inputs = Inputs(name, problem, warmup)
@@ -51,22 +47,20 @@ class PpoLearner(RoleLearner):
         )
         self._states = AgentStates(inputs.memory.size if inputs.memory else 0)
 
+        fields, outputs = inputs.role.observation, len(self._exploration.scale)
         self._weights = {
-            part: new_weights(
-                inputs.role.observation, inputs.flat, [*settings.hidden, n], self._rng
-            )
-            for part, n in (("actor", len(self._exploration.scale)), ("critic", 1))
+            "actor": new_weights(fields, inputs.flat, [*settings.hidden, outputs], self._rng),
+            "critic": new_weights(fields, inputs.flat, [*settings.hidden, 1], self._rng),
         }
         self._moments = _new_moments(self._weights)
         self._whitening = Whitening.identity(inputs.flat, inputs.present)
         self._value_scaling = np.array([0.0, 1.0])  # the mean and deviation of the critic's targets
+        self._variances = np.ones(2)  # of advantages and of the critic's errors, in that deviation
         self._rate, self._updates = settings.learning_rate / 10, 0
 
-        share = (
-            len(warmup.experience[name].outcome) / warmup.steps if name in warmup.experience else 0
+        self._minibatch = max(
+            round(settings.rollout * warmup.share(name) / settings.minibatches), 16
         )
-        self._minibatch = max(round(settings.rollout * share / settings.minibatches), 16)
-        self._variances = np.ones(2)  # of advantages and of the critic's errors, over its targets'
         self._waiting: list[Transitions] = []
         self._policy = self._folded_policy()
 
@@ -87,65 +81,32 @@ class PpoLearner(RoleLearner):
         return actions, memo | {f"input.{name}": each for name, each in inputs.items()}
 
     def update(self, batch: Transitions, progress: float) -> Mapping[str, float]:
-        settings, size = self._settings, self._minibatch * self._settings.minibatches
         self._waiting.append(batch)  # a role that seldom decides saves up for a batch
-        if sum(len(each.outcome) for each in self._waiting) < size / 2:
+        count = sum(len(each.outcome) for each in self._waiting)
+        if count < self._minibatch * self._settings.minibatches / 2:
             return {}
         batch, self._waiting = joined(self._waiting), []
-        inputs = {name: batch.memo[f"input.{name}"] for name in self._inputs.role.observation}
-        flat, branched = self._inputs.split(inputs, batch.memo["state"])
+        memo, inputs = batch.memo, part("input", batch.memo, ".")
+        flat, branched = self._inputs.split(inputs, memo["state"])
 
         values, advantages, targets = self._estimate(batch, inputs)
-        # Where costs span decades, states far worse than usual must not drown the rest.
-        weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1)) ** _RELATIVE
         self._rescale(flat, targets)
-        mean, deviation = self._value_scaling
-        advantages, errors = weight * advantages / deviation, weight * (targets - values) / deviation
-        # Scaling each batch by its own spread would play down those that hold a rare disaster.
-        pace = max(_SPREAD_PACE, 2 / (2 + self._updates))
-        self._variances += pace * (np.array([advantages.var(), np.mean(errors**2)]) - self._variances)
-        spreads = np.sqrt(self._variances) + 1e-8
-        advantages, weight = (advantages - advantages.mean()) / spreads[0], weight / spreads[1]
+        scaled = self._weigh(values, advantages, targets)
+        data = Batch(
+            self._whitening(flat), branched, memo["sample"][:, 1], memo["allowed"], *scaled
+        )
+        kl = self._descend(data, progress)
 
-        columns = (
-            batch.memo["sample"][:, 1],
-            batch.memo["allowed"],
-            advantages,
-            (targets - mean) / deviation,
-        )
-        rows = np.resize(self._rng.permutation(len(flat)), size)
-        data = jax.tree.map(
-            lambda column: _narrowed(column[rows]),
-            Batch(self._whitening(flat), branched, *columns, weight),
-        )
-        order = [self._rng.permutation(size) for _ in range(settings.epochs)]
-        now = Schedules(
-            {"actor": self._rate, "critic": float(settings.learning_rate * (1.1 - progress))},
-            _narrowed(self._exploration.scale),
-            _narrowed(self._exploration.noise),
-            # A choice ends up sharpened, since the likeliest is the one that is deployed.
-            float(settings.entropy * (1 - _SHARPENING * progress)),
-            settings.clip_range,
-        )
-        order = np.reshape(order, (-1, self._minibatch))
-        weights = jax.tree.map(_narrowed, self._weights)
-        result = update(weights, self._moments, data, order, self._exploration.outputs, now)
-        self._weights, self._moments, kl = jax.tree.map(np.asarray, result)
-        self._updates += 1
-
-        change = np.clip((_KL * (1 - progress) / max(float(kl), 1e-9)) ** 0.3, 0.5, 1.3)
-        self._rate = min(self._rate * float(change), _FASTEST * settings.learning_rate)
-        scale = self._exploration.scale
-        self._exploration.adapt(batch.memo["sample"], _standardised(advantages), progress)
-        self._weights["actor"] = with_outputs(
-            self._weights["actor"], scale / self._exploration.scale
-        )
+        change = np.clip((_KL * (1 - progress) / max(kl, 1e-9)) ** 0.3, 0.5, 1.3)
+        self._rate = min(self._rate * float(change), _FASTEST * self._settings.learning_rate)
+        scale, actor = self._exploration.scale, self._weights["actor"]
+        self._exploration.adapt(memo["sample"], _standardised(data.advantage), progress)
+        self._weights["actor"] = with_outputs(actor, scale / self._exploration.scale)
         if self._inputs.is_under_review(progress) and self._inputs.review(batch):
             self._widen()
         self._policy = self._folded_policy()
         return {
-            "kl": float(kl),
-            "g": self._exploration.g,
+            "kl": kl,
             "learning_rate": self._rate,
             "noise": float(self._exploration.noise.mean()),
             "explained_variance": float(1 - np.var(targets - values) / (np.var(targets) or 1)),
@@ -153,7 +114,7 @@ class PpoLearner(RoleLearner):
 
     def imitate(self, rows: Values) -> None:
         """Begins from a teacher's choices. The actor then moves slowly, until the critic is apt."""
-        inputs, states, scores = lessons(self._policy, rows)
+        inputs, states, scores = demonstrated(self._policy, rows)
         flat, branched = self._inputs.split(inputs, states)
         if self._settings.learn_scaling:
             self._whitening = self._whitening.after(flat, is_first=True)
@@ -184,9 +145,7 @@ class PpoLearner(RoleLearner):
             last, state = self._policy.observe(take(outcome.observation, cut), memo["after"][cut])
             following[cut] = critic(last, state[:, 1:])[:, 0]
 
-        discount = goes_on * settings.gamma ** (
-            trajectories.durations(memo["time"]) if self._by_time else 1
-        )
+        discount = goes_on * settings.gamma
         errors = outcome.reward + discount * following - values
         if not self._is_sparse:
             offset = value_offset(errors, discount)
@@ -223,6 +182,45 @@ class PpoLearner(RoleLearner):
             self._weights["critic"], deviation / new_deviation, (mean - new_mean) / new_deviation
         )
 
+    def _weigh(
+        self, values: Array, advantages: Array, targets: Array
+    ) -> tuple[Array, Array, Array]:
+        """The advantages, targets and weights of a `Batch`, all of a size about 1."""
+        mean, deviation = self._value_scaling
+        # Where costs span decades, states far worse than usual must not drown the rest.
+        weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1))
+        advantages, errors = weight * np.array([advantages, targets - values]) / deviation
+        # Scaling each batch by its own spread would play down those that hold a rare disaster.
+        fresh = np.array([advantages.var(), np.mean(errors**2)])
+        self._variances += max(_VARIANCE_PACE, 2 / (2 + self._updates)) * (fresh - self._variances)
+        spread, error = np.sqrt(self._variances) + 1e-8
+        return (
+            (advantages - advantages.mean()) / spread,
+            (targets - mean) / deviation,
+            weight / error,
+        )
+
+    def _descend(self, batch: Batch, progress: float) -> float:
+        """The epochs of gradient steps, on exactly as many rows as every time. Gives the KL."""
+        settings, size = self._settings, self._minibatch * self._settings.minibatches
+        rows = np.resize(self._rng.permutation(len(batch.flat)), size)
+        batch = jax.tree.map(lambda column: _narrowed(column[rows]), batch)
+        epochs = [self._rng.permutation(size) for _ in range(settings.epochs)]
+        now = Schedules(
+            {"actor": self._rate, "critic": float(settings.learning_rate * (1.1 - progress))},
+            _narrowed(self._exploration.scale),
+            _narrowed(self._exploration.noise),
+            # A choice ends up sharpened, since the likeliest is the one that is deployed.
+            float(settings.entropy * (1 - _SHARPENING * progress)),
+            settings.clip_range,
+        )
+        weights = jax.tree.map(_narrowed, self._weights)
+        order = np.reshape(epochs, (-1, self._minibatch))
+        result = update(weights, self._moments, batch, order, self._exploration.outputs, now)
+        self._weights, self._moments, kl = jax.tree.map(np.asarray, result)
+        self._updates += 1
+        return float(kl)
+
     def _widen(self) -> None:
         """Makes room for a memory's inputs, with weights of 0."""
         assert self._inputs.memory
@@ -233,10 +231,10 @@ class PpoLearner(RoleLearner):
         self._weights = {n: with_inputs(w, kept, np.zeros(old)) for n, w in self._weights.items()}
         self._moments = _new_moments(self._weights)
 
-    def _folded(self, part: str, offset: Any, scale: Any, size: Any = None) -> Network:
+    def _folded(self, name: str, offset: Any, scale: Any, size: Any = None) -> Network:
         """The network with its whitening and the scale of its outputs folded in."""
         matrix = self._whitening.matrix
-        weights = with_inputs(self._weights[part], matrix, -self._whitening.mean @ matrix)
+        weights = with_inputs(self._weights[name], matrix, -self._whitening.mean @ matrix)
         fields = self._inputs.role.observation
         size = abs(offset) + scale if size is None else size
         return to_network(with_outputs(weights, scale, offset), fields, size)

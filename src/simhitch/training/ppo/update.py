@@ -13,8 +13,8 @@ from simhitch.training.ppo.network import Weights, forward
 ADAM = optax.scale_by_adam(b2=0.998)
 _FORBIDDEN = -1e9
 _MARGIN = 0.5  # how far a mean may pass its bound, in deviations of the noise
-_STIFFNESS = 0.1
-_LEAST_LOG, _REVIVAL = -8.0, 0.002
+_LEAST_LOG = -8.0  # of an alternative's probability
+_BOUND_PENALTY, _LOG_PENALTY = 0.1, 0.002
 
 
 class Outputs(NamedTuple):
@@ -65,7 +65,7 @@ def update(
         log_prob = -0.5 * (((batch.sample[:, outputs.numbers] - means) / noise) ** 2).sum(axis=1)
         # Far beyond a bound, noise changes nothing, and so nothing more would be learnt.
         beyond = (jnp.stack([-means, means], axis=-1) - 1) / noise[:, None] - _MARGIN
-        penalty = _STIFFNESS * (jax.nn.relu(beyond) ** 2 * outputs.bounded).sum(axis=(1, 2))
+        penalty = _BOUND_PENALTY * (jax.nn.relu(beyond) ** 2 * outputs.bounded).sum(axis=(1, 2))
         if outputs.choices.size:
             allowed = batch.allowed[:, outputs.choices] & (outputs.choices >= 0)
             logs = jax.nn.log_softmax(jnp.where(allowed, scores[:, outputs.choices], _FORBIDDEN))
@@ -74,7 +74,7 @@ def update(
             penalty += now.entropy * (jnp.exp(logs) * logs).sum(axis=(1, 2))
             # Nor would anything be learnt of an alternative that is never tried.
             unlikely = jnp.where(allowed, jax.nn.relu(_LEAST_LOG - logs), 0)
-            penalty += _REVIVAL * (unlikely**2).mean(axis=2).sum(axis=1)
+            penalty += _LOG_PENALTY * (unlikely**2).mean(axis=2).sum(axis=1)
         return log_prob, penalty
 
     def loss(weights: Weights, batch: Batch, old: Any) -> Any:

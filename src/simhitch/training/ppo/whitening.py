@@ -10,7 +10,7 @@ from simhitch.training.ppo.network import with_identity
 
 _PACE = 0.2
 _RIDGE = 0.03  # lags differ little from each other, and full whitening would blow their noise up
-_PAST = 0.3  # how large what the past adds is, beside the present
+_FADING, _PAST = 1.5, 0.3  # what the past adds is this over its age in size, and at least that
 _WIDEST = 512  # more inputs than this are only scaled
 
 
@@ -56,7 +56,9 @@ class Whitening:
         if count <= _WIDEST:
             correlation = self.covariance / np.outer(deviation, deviation)
             lower = np.linalg.cholesky(correlation + _RIDGE * lower)
-        lower[:, self.present :] /= _PAST
+        # The further back, the fainter: the last change matters far more often than the rest.
+        steps_back = np.arange(count) / max(self.present, 1) - 1
+        lower /= np.clip(_FADING / np.maximum(steps_back, 1e-9), _PAST, 1)
         inverse: Array = lower.T * deviation
         return inverse
 
