@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from typing import Any
 
 import jax
 from platformdirs import user_cache_path
@@ -14,8 +15,9 @@ def start_jax(threads: int | None = 1) -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         with suppress(OSError):
             folder = user_cache_path("simhitch", ensure_exists=True) / "jax"
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+            update: Any = jax.config.update
+            update("jax_compilation_cache_dir", str(folder))
+            update("jax_persistent_cache_min_compile_time_secs", 0.2)
     if threads and _THREADS not in os.environ:
         os.environ[_THREADS] = str(threads)
         jax.devices()
