@@ -5,6 +5,7 @@ inputs, and then the features of the "branches". A "skip" goes from the flat inp
 so that a linear control law is easy to find.
 """
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -114,6 +115,25 @@ def to_network(weights: Weights, fields: Mapping[str, Field], output_size: Any =
     layers = [_layer(w.T, b, each) for (w, b), each in zip(dense, activations, strict=True)]
     branches = {name: _to_branch(each, fields[name]) for name, each in weights["branches"].items()}
     return Network(layers, branches)
+
+
+def averaged(mean: Network | None, latest: Network, pace: float) -> Network:
+    """The next of a running mean of networks."""
+    if mean is None or not 0 < pace < 1:
+        return latest
+
+    def blend(olds: Sequence[Layer], news: Sequence[Layer]) -> list[Layer]:
+        return [
+            dataclasses.replace(
+                new,
+                weight=old.weight + pace * (new.weight - old.weight),
+                bias=old.bias + pace * (new.bias - old.bias),
+            )
+            for old, new in zip(olds, news, strict=True)
+        ]
+
+    branches = {name: blend(each, latest.branches[name]) for name, each in mean.branches.items()}
+    return Network(blend(mean.layers, latest.layers), branches)
 
 
 def _to_branch(layers: Sequence[Weights], field: Field) -> list[Layer]:

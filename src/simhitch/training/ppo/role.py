@@ -20,6 +20,7 @@ from simhitch.training.ppo.imitation import clone, demonstrated
 from simhitch.training.ppo.inputs import Inputs
 from simhitch.training.ppo.network import (
     Weights,
+    averaged,
     new_weights,
     to_network,
     with_inputs,
@@ -32,6 +33,7 @@ from simhitch.training.warmup import Warmup
 _KL = 0.03  # that an update aims at, at first
 _FASTEST = 2.0  # the actor's learning rate, over the critic's first
 _SHARPENING = 1.4  # the entropy bonus falls by this much of itself over a run
+_AVERAGED = 0.04  # the share of the run that the deployed weights are a mean over
 _SPARSE_LAMBDA = 0.99
 _POPART_PACE, _VARIANCE_PACE = 0.3, 0.05
 
@@ -61,6 +63,8 @@ class PpoLearner(RoleLearner):
         self._minibatch = max(
             round(settings.rollout * warmup.share(name) / settings.minibatches), 16
         )
+        self._average: Network | None = None
+        self._progress = 0.0
         self._waiting: list[Transitions] = []
         self._policy = self._folded_policy()
 
@@ -104,7 +108,9 @@ class PpoLearner(RoleLearner):
         self._weights["actor"] = with_outputs(actor, scale / self._exploration.scale)
         if self._inputs.is_under_review(progress) and self._inputs.review(batch):
             self._widen()
-        self._policy = self._folded_policy()
+        self._policy, passed = self._folded_policy(), progress - self._progress
+        self._progress = progress
+        self._average = averaged(self._average, self._policy.network, passed / _AVERAGED)
         return {
             "kl": kl,
             "learning_rate": self._rate,
@@ -129,7 +135,8 @@ class PpoLearner(RoleLearner):
         self._policy = self._folded_policy()
 
     def policy(self) -> RolePolicy:
-        return self._policy
+        """With a running mean of the weights, in which the noise of single updates cancels."""
+        return self._inputs.policy(self._average) if self._average else self._policy
 
     def critic(self) -> Network:
         return self._folded("critic", *self._value_scaling)
@@ -226,6 +233,7 @@ class PpoLearner(RoleLearner):
         assert self._inputs.memory
         old, new = len(self._whitening.mean), self._inputs.flat
         self._states = AgentStates(self._inputs.memory.size)
+        self._average = None
         self._whitening = self._whitening.widened(new)
         kept = np.eye(new, old)
         self._weights = {n: with_inputs(w, kept, np.zeros(old)) for n, w in self._weights.items()}
