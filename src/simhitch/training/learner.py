@@ -60,12 +60,12 @@ class Learner(ABC):
     roles: Mapping[str, Any]
     """For each role, what learns it. Each has a `policy()` and a `state()`."""
 
-    def __init__(self, problem: Problem, warmup: Warmup) -> None:
+    def __init__(self, problem: Problem, warmup: Warmup | None = None) -> None:
         self.spec = problem.spec
         self.seen = {name: Seen(role) for name, role in problem.spec.roles.items()}
         for name, seen in self.seen.items():
             seen.ranges |= part(f"{name}/seen", problem.state or {})
-            if problem.state is None and name in warmup.experience:
+            if problem.state is None and warmup and name in warmup.experience:
                 seen.observe(warmup.observations(name))
 
     @abstractmethod

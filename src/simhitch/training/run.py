@@ -3,13 +3,13 @@
 import dataclasses
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from simhitch.checking import check_before_training
+from simhitch.checking import Finding, check_before_training
 from simhitch.comparison import Comparison, Verdict
 from simhitch.contract import InputError, SimhitchError
 from simhitch.controllers.call import ControllerCall
@@ -24,7 +24,7 @@ from simhitch.policy.file import FILE_NAME as POLICY
 from simhitch.policy.samples import with_samples
 from simhitch.randomness.seeds import run_seed
 from simhitch.rivals import with_numbers
-from simhitch.sources.source import split_keywords
+from simhitch.sources.source import Source, split_keywords
 from simhitch.training.checkpoint import Checkpoint
 from simhitch.training.demonstrations import as_dataset
 from simhitch.training.folder import FAULTS, continued, earlier_run
@@ -173,23 +173,35 @@ def train(
             run, notes = learn_with_seeds(start, count, source, monitor)
 
         try:
-            here = dataclasses.replace(runtime, ray=None, faults=None)
-            with open_simulator(source, here.with_worlds(1)) as simulator:
-                policy = with_samples(load_policy(folder), simulator)
-            save_policy(policy, folder / POLICY)
-            worlds = min(run.settings.worlds, DIAGNOSIS_WORLDS)
-            with open_simulator(trained_on, here.with_worlds(worlds)) as simulator:
-                diagnosis = diagnose(simulator, policy, run.learning_curve, seed, findings)
-            episodes = episodes or verdict_episodes(run, spec)
-            tuning = _TUNING_SHARE * budget if math.isfinite(budget) else None
-            comparison, verdict = judged(
-                policy, rivals, run, source, here, folder, episodes, tuning
-            )
-            verdict = with_doubts(verdict, policy, comparison, source, seed)
+            return _concluded(start, run, source, rivals, findings, notes, episodes, budget)
         except SimhitchError as error:
             raise InputError(f"{folder / POLICY} is saved, but has no report: {error}") from error
-        verdict = dataclasses.replace(verdict, lines=(*verdict.lines, *notes))
-        write_run_report(folder, comparison, verdict.lines, run, policy, diagnosis)
+
+
+def _concluded(
+    start: Start,
+    run: Checkpoint,
+    source: Source,
+    rivals: Mapping[str, Any],
+    findings: Sequence[Finding],
+    notes: Sequence[str],
+    episodes: int | None,
+    budget: float,
+) -> Run:
+    """Diagnoses the saved policy, judges it against its rivals, and writes the report."""
+    folder, here = start.folder, dataclasses.replace(start.runtime, ray=None, faults=None)
+    with open_simulator(source, here.with_worlds(1)) as simulator:
+        policy = with_samples(load_policy(folder), simulator)
+        episodes = episodes or verdict_episodes(run, simulator.spec)
+    save_policy(policy, folder / POLICY)
+    worlds = min(run.settings.worlds, DIAGNOSIS_WORLDS)
+    with open_simulator(start.source, here.with_worlds(worlds)) as simulator:
+        diagnosis = diagnose(simulator, policy, run.learning_curve, start.run.seed, findings)
+    tuning = _TUNING_SHARE * budget if math.isfinite(budget) else None
+    comparison, verdict = judged(policy, rivals, run, source, here, folder, episodes, tuning)
+    verdict = with_doubts(verdict, policy, comparison, source, start.run.seed)
+    verdict = dataclasses.replace(verdict, lines=(*verdict.lines, *notes))
+    write_run_report(folder, comparison, verdict.lines, run, policy, diagnosis)
     return Run(folder, policy, run.settings, run.steps, run.lost, comparison, verdict, diagnosis)
 
 
