@@ -78,7 +78,7 @@ def replayed_columns(
     for span in spans(role.columns).values():
         if data.columns.kind[span.start] == Kind.ALTERNATIVE:
             is_moved[span] = is_moved[span].any()
-    return np.logical_not(is_moved)
+    return np.asarray(~is_moved)
 
 
 def _unexplained(inputs: Array, targets: Array) -> Array:
