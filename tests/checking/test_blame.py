@@ -110,7 +110,7 @@ def installed(tmp_path, monkeypatch):
         "from tests.checking.kettles import Kettle\n"
         "class Old(Kettle):\n"
         "    def step(self, action):\n"
-        "        return np.Inf\n"
+        "        return np.Infinity\n"
         "class Stiff(Kettle):\n"
         "    def step(self, action):\n"
         "        return solver.solve()\n"

@@ -18,6 +18,7 @@ from simhitch.encoding.codec import ActionCodec
 from simhitch.execution.resolve import open_simulator
 from simhitch.execution.runtime import Runtime
 from simhitch.files.typed_json import to_typed_json
+from simhitch.randomness.global_generators import always_swapped
 from simhitch.sources import registry
 from simhitch.sources.opening import is_built, makes_batches
 from simhitch.sources.source import Source
@@ -50,7 +51,7 @@ def choose_workers(
         return runtime
     # Whatever goes wrong here, the job itself meets it in its own place, or does not.
     with suppress(SimhitchError), warnings.catch_warnings(action="ignore", category=MendWarning):
-        with open_simulator(source, Runtime(1)) as simulator:
+        with always_swapped(), open_simulator(source, Runtime(1)) as simulator:
             spec, times = simulator.spec, _timed(simulator)
             if times is None or (runtime.worlds or spec.batch) == 1:
                 return runtime
