@@ -22,7 +22,7 @@ SLOW = 2e-2
 """Seconds a decision. Above this, a gradient step for every decision is cheap."""
 
 _MOST_NUMBERS = 2**27  # of stored observations: half a gigabyte
-_FEWEST_UPDATES = 40
+FEWEST_UPDATES = 40
 _FEWEST_STEPS_A_ROLLOUT = 32  # for each agent, so that advantages can look ahead
 _SMALLEST_MINIBATCH = 64
 
@@ -158,9 +158,7 @@ def fitted_settings(
     horizon = 100 if lifetime is None else max(lifetime / (3 if is_continuous else 2), 10)
     fitted: dict[str, Any] = {"gamma": 1 - 1 / min(horizon, max(100, 5 * math.sqrt(horizon)))}
     if library == OWN and warmup.is_sparse:
-        rollout = min(
-            4 * settings.rollout, max(settings.rollout, settings.steps // _FEWEST_UPDATES)
-        )
+        rollout = min(4 * settings.rollout, max(settings.rollout, settings.steps // FEWEST_UPDATES))
         fitted = {
             "gamma": 1 - 1 / (4 * warmup.reward_interval),
             "log_std": 0.0,
@@ -242,7 +240,7 @@ def _sizes(
     rollout = given.get("rollout") or min(
         settings.rollout,
         room,
-        max(settings.steps // _FEWEST_UPDATES, 4 * _SMALLEST_MINIBATCH),
+        max(settings.steps // FEWEST_UPDATES, 4 * _SMALLEST_MINIBATCH),
     )
     most_worlds = max(
         spec.batch * (1 + (spec.batch == _CHEAP_BATCH)), spec.training.get("worlds", 1)

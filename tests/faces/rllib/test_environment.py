@@ -90,7 +90,7 @@ def test_an_env_runners_episodes_are_the_ledgers(source, options, worlds):
 def test_a_batched_simulator_stays_batched():
     config = simhitch.rllib.configure(PPOConfig(), "reactor", worlds=8)
     runner = SingleAgentEnvRunner(config=config)
-    assert runner.env.unwrapped._lanes.simulator.worlds == 8
+    assert runner.env.unwrapped._envs.simulator.worlds == 8
     first = [each.get_observations(0) for each in runner.sample(num_timesteps=8)]
     assert len(np.unique(first, axis=0)) == 8
 

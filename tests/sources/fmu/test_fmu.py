@@ -106,7 +106,7 @@ def test_it_keeps_the_contract_and_stops_at_the_default_time(folder):
 
 def test_a_policy_trains(folder, tmp_path):
     run = simhitch.train(
-        folder / "task.toml", tmp_path, steps=6000, worlds=2, episodes=10, settings={"twin": False}
+        folder / "task.toml", tmp_path, steps=6000, worlds=2, episodes=30, settings={"twin": False}
     )
     assert run.comparison.difference("policy", "random").verdict == "better"
 

@@ -28,10 +28,11 @@ from simhitch.training.ppo.network import (
 )
 from simhitch.training.ppo.update import ADAM, Batch, Schedules, update
 from simhitch.training.ppo.whitening import Whitening
+from simhitch.training.settings import FEWEST_UPDATES
 from simhitch.training.warmup import Warmup
 
 _KL = 0.03  # that an update aims at, at first
-_FASTEST = 2.0  # the actor's learning rate, over the critic's first
+_FASTEST, _FASTEST_CHOOSING = 2.0, 3.0  # the actor's learning rate, over the critic's first
 _SHARPENING = 1.4  # the entropy bonus falls by this much of itself over a run
 _AVERAGED = 0.04  # the share of the run that the deployed weights are a mean over
 _SPARSE_LAMBDA = 0.99
@@ -58,7 +59,9 @@ class PpoLearner(RoleLearner):
         self._whitening = Whitening.identity(inputs.flat, inputs.present)
         self._value_scaling = np.array([0.0, 1.0])  # the mean and deviation of the critic's targets
         self._variances = np.ones(2)  # of advantages and of the critic's errors, in that deviation
-        self._rate, self._updates = settings.learning_rate / 10, 0
+        # A run of very few updates must go further with each.
+        self._haste = float(np.clip(FEWEST_UPDATES * settings.rollout / settings.steps, 1, 3))
+        self._rate, self._updates = settings.learning_rate / 10 * self._haste**2, 0
 
         self._minibatch = max(
             round(settings.rollout * warmup.share(name) / settings.minibatches), 16
@@ -101,8 +104,9 @@ class PpoLearner(RoleLearner):
         )
         kl = self._descend(data, progress)
 
-        change = np.clip((_KL * (1 - progress) / max(kl, 1e-9)) ** 0.3, 0.5, 1.3)
-        self._rate = min(self._rate * float(change), _FASTEST * self._settings.learning_rate)
+        change = np.clip((_KL * self._haste * (1 - progress) / max(kl, 1e-9)) ** 0.3, 0.5, 1.3)
+        fastest = _FASTEST_CHOOSING if self._policy.action_codec.discrete else _FASTEST
+        self._rate = min(self._rate * float(change), fastest * self._settings.learning_rate)
         scale, actor = self._exploration.scale, self._weights["actor"]
         self._exploration.adapt(memo["sample"], _standardised(data.advantage), progress)
         self._weights["actor"] = with_outputs(actor, scale / self._exploration.scale)
