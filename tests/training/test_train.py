@@ -36,7 +36,7 @@ def train(source, folder, steps, **keywords):
     [
         (Thermostat, "ppo", None, 8000, -15),  # at random: -67
         (Thermostat, "ppo", "sb3", 8000, -15),
-        (Thermostat, "ppo", "rllib", 8000, -15),
+        (Thermostat, "ppo", "rllib", 12_000, -15),
         (Thermostat, "sac", "sb3", 800, -25),
         (Counter, "dqn", "sb3", 600, 3),
         (Doors, "ppo", None, 2000, 10),

@@ -62,7 +62,6 @@ class Training:
         schedule, learner, save_at, is_evaluated = self._schedule, self._learner, 0.0, True
         if self._best and schedule.steps_left:
             self._best_evaluation = learner.evaluate(self._best)
-            self._best = self._best if self._best_evaluation else None
         while True:
             if interrupted.is_set():
                 raise KeyboardInterrupt
@@ -80,6 +79,7 @@ class Training:
             schedule.advance(iteration.steps)
             self._run = self._run.after(iteration, state=state, progress=schedule.progress)
             self._latest = self._policy()
+            self._best = self._best if self._best_evaluation else None
             if is_evaluated := schedule.is_evaluation_due:
                 schedule.note(self._evaluate())
             self._monitor.show(self._run, iteration)

@@ -44,7 +44,7 @@ class Monitor:
             f"training with {settings.algo.upper()} for"
             f"{' about' * settings.stop_early} {settings.steps:,} steps, worlds={settings.worlds}"
         )
-        self._task = self._bar.add_task("", total=1, completed=run.progress)
+        self._task = self._bar.add_task("", total=1)
         with ExitStack() as held:
             if not self._bar.disable:
                 held.enter_context(self._bar)

@@ -168,7 +168,7 @@ def train(
         trained_on = source.with_defaults(spec.training.get("options", {}))
         start = Start(trained_on, runtime, run, given, folder, seconds, teacher)
         if count == 1:
-            run, notes = learn(start, monitor), []
+            run, notes = learn(start, monitor), list[str]()
         else:
             run, notes = learn_with_seeds(start, count, source, monitor)
 

@@ -92,7 +92,7 @@ _BY_ALGORITHM: Mapping[str, Mapping[str, Any]] = {
     "sac": _OFF_POLICY,
     "dqn": {**_OFF_POLICY, "steps": 50_000, "replays": 0.5, "gamma": 0.98, "learning_rate": 2e-3},
 }
-_OWN = {
+_OWN: Mapping[str, Any] = {
     "steps": 500_000,
     "stop_early": True,
     "worlds": 64,

@@ -84,7 +84,7 @@ class Warmup:
             # A cost that runs away is large at few steps too, but it grows by degrees.
             jumps = np.append(jumps, np.where(following > 10 * size, following, 0))
             sizes = np.append(sizes, size)
-            endings += np.count_nonzero(each.outcome.status == TERMINATED)
+            endings += int((each.outcome.status == TERMINATED).sum())
         if not sizes.any():
             return min(self.steps / max(endings, 1), self.episode_length)
         return min(float(np.mean(jumps**2) / np.mean(sizes) ** 2), self.episode_length)

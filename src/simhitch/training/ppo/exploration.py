@@ -59,13 +59,12 @@ class Exploration:
         self._hold = self._is_sparse * _HOLD * max(1 - progress / _HOLDING, 0)
         fade = self._fade**progress
         most = self._first * fade
-        noise = (
-            most if self._is_sparse else self._adapted(*samples.swapaxes(0, 1), advantages, fade)
-        )
+        noise = most if self._is_sparse else self._adapted(samples, advantages, fade)
         self.noise = np.where(self._is_number, noise, 1)
         self.scale = np.where(self._is_number, noise / most, 1)
 
-    def _adapted(self, means: Array, taken: Array, advantages: Array, fade: float) -> Array:
+    def _adapted(self, samples: Array, advantages: Array, fade: float) -> Array:
+        means, taken = samples[:, 0], samples[:, 1]
         draws = (taken - means) / self.noise
         gradient = np.mean(advantages[:, None] * (draws**2 - 1), axis=0) / 2  # of the log noise
         wanted = self.noise * np.exp(_RATE * (gradient + _TOLERATED)).clip(0.8, 1.02)

@@ -6,6 +6,7 @@ so that a linear control law is easy to find.
 """
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -31,7 +32,7 @@ def new_weights(
     """Random, but for the last layer: every output starts at 0. `sizes` ends in the outputs."""
 
     def layer(*shape: int, gain: float) -> Weights:
-        weight = gain * rng.standard_normal(shape) / np.sqrt(max(np.prod(shape[:-1]), 1))
+        weight = gain * rng.standard_normal(shape) / math.sqrt(max(math.prod(shape[:-1]), 1))
         return {"weight": weight.astype(np.float32), "bias": np.zeros(shape[-1], np.float32)}
 
     branches = {}

@@ -264,7 +264,8 @@ class PpoLearner(RoleLearner):
     def restore(self, state: State) -> None:
         saved = jax.tree.map_with_path(lambda path, _: state[_name(path)].copy(), self._saved())
         self._weights, self._moments = saved["weights"], saved["optimizer"]
-        self._whitening = Whitening(*saved["whitening"], self._inputs.present)
+        mean, covariance = saved["whitening"]
+        self._whitening = Whitening(mean, covariance, self._inputs.present)
         self._value_scaling, self._variances = saved["value_scaling"], saved["variances"]
         self._exploration.restore(*saved["exploration"])
         self._rate, self._updates = float(saved["rate"]), int(saved["updates"])

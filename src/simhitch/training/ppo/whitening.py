@@ -34,7 +34,8 @@ class Whitening:
         return Whitening(np.pad(self.mean, (0, more)), covariance, self.present)
 
     def __call__(self, x: Array) -> Array:
-        return (x - self.mean.astype(np.float32)) @ self.matrix.astype(np.float32)
+        white: Array = (x - self.mean.astype(np.float32)) @ self.matrix.astype(np.float32)
+        return white
 
     def after(self, x: Array, is_first: bool) -> "Whitening":
         pace, mean = 1.0 if is_first else _PACE, x.mean(axis=0, dtype=float)
