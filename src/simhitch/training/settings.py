@@ -141,7 +141,8 @@ def choose_settings(
     if seconds > QUICK and math.isfinite(budget):
         chosen["steps"] = max(min(int(budget / seconds) * max(workers, 1), _OWN["steps"]), 1)
     chosen |= {**authored, **({"stop_early": False} if "steps" in given else {}), **given}
-    settings = Settings(**chosen | {"algo": algo})
+    chosen["algo"] = algo
+    settings = Settings(**chosen)
     if settings.memory and library != OWN:
         raise InputError(f"--with {library} learns no memory; leave out --with and --algo")
     return dataclasses.replace(settings, **_sizes(settings, spec, given, workers))
