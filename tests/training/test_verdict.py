@@ -85,7 +85,7 @@ def test_a_run_lasts_while_it_improves():
 
 
 def test_a_policy_that_has_got_worse_is_not_the_one_saved(tmp_path):
-    first = train(tmp_path, 4000, against="random")
+    first = train(tmp_path, 4000, worlds=64, against="random")  # enough to evaluate well
     settings = {"learning_rate": 3.0, "clip_range": 100.0}
     worse = train(tmp_path, 4300, resume=True, settings=settings, against="random")
     assert worse.steps > first.steps

@@ -135,7 +135,7 @@ class PpoLearner(RoleLearner):
         self._value_scaling[1] = (rows["reward"].std() or 1) / math.sqrt(
             1.001 - self._settings.gamma
         )
-        self._rate, self._updates = self._rate / 30, 1
+        self._rate, self._updates, self._haste = self._settings.learning_rate / 300, 1, 1.0
         self._policy = self._folded_policy()
 
     def policy(self) -> RolePolicy:
