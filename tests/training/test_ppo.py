@@ -13,12 +13,13 @@ from simhitch.encoding.codec import ObservationCodec, declared_scaling
 from simhitch.execution.runtime import Runtime
 from simhitch.policy import Policy
 from simhitch.sources.source import Source
-from simhitch.training.action_ranges import action_ranges
+from simhitch.training.action_ranges import action_ranges, useful_part
 from simhitch.training.advantages import without_luck
 from simhitch.training.architecture import has_branch
 from simhitch.training.learner import Problem
 from simhitch.training.markov import useful_lags
 from simhitch.training.ppo import network, ppo_learner
+from simhitch.training.ppo.exploration import Exploration
 from simhitch.training.settings import Settings, choose_settings, fitted_settings
 from simhitch.training.warmup import warm_up
 from tests.strategies import values_of
@@ -108,6 +109,51 @@ def test_a_huge_bound_is_meant_unless_small_actions_matter(unit, half_range):
         assert action_ranges(simulator, 0)["agent"].scale == [half_range]
 
 
+class Silo(simhitch.Model, batched=True):
+    """The draw is about 10, whatever the feeder could do."""
+
+    level = observed(0, 1e5)
+    feed = control(0, 20)
+    horizon = 60
+
+    def start(self, rng):
+        self.level = rng.uniform(480, 520)
+
+    def advance(self, rng):
+        self.level = np.maximum(self.level + self.feed - rng.uniform(8, 12), 0)
+
+    def reward(self):
+        return -abs(self.level - 500)
+
+
+class OverfedSilo(Silo):
+    feed = control(0, 400)
+
+
+def test_exploration_begins_where_the_range_is_of_use():
+    with simhitch.make(OverfedSilo, worlds=64) as simulator:
+        ranges = action_ranges(simulator, 0)
+        part = useful_part(simulator, ranges, 0, 50_000)
+        assert useful_part(simulator, ranges, 0, 100) is None  # too few steps to tell
+    assert 200 * (1 + part.center) == pytest.approx(10, abs=1.5) and 2 < 200 * part.scale < 60
+
+
+def test_a_range_that_is_all_of_use_is_left_whole():
+    with simhitch.make("Pendulum-v1", worlds=32) as simulator:
+        assert useful_part(simulator, action_ranges(simulator, 0), 0, 20_000) is None
+
+
+def test_worlds_that_play_one_episode_get_opposite_noise():
+    worlds = np.arange(5)
+    with simhitch.make(Silo, worlds=5) as simulator:
+        settings = Settings(worlds=5, repeats=2)
+        exploration = Exploration("agent", settings, warm_up(simulator, 0, 50, 50))
+        rows = simulator.reset(worlds, worlds).deciding()["agent"]
+    exploration.begin(worlds, worlds + 7)  # 8 and 9 share a seed, and so do 10 and 11
+    _, noisy = exploration.sample(np.zeros((5, 1)), rows, np.random.default_rng(0))
+    assert (noisy[[1, 3]] == -noisy[[2, 4]]).all() and len(np.unique(np.abs(noisy))) == 3
+
+
 class Cart(simhitch.Model):
     """Its speed is not observed."""
 
@@ -171,6 +217,33 @@ def test_a_limit_is_kept_though_crossing_it_pays():
     policy = policy_of(learnt(Valve, 80_000))
     result = simhitch.compare(Valve, {"policy": policy}, episodes=200)["policy"]
     assert result.limits["bursting"].rate <= 0.05 and result.mean > 8 * 0.4
+
+
+class Boiler(simhitch.Model, batched=True):
+    """Pressure pays, and its noise has a hundred chances an episode to cross the limit."""
+
+    pressure = observed(0, 1)
+    fuel = control(0, 1)
+    bursting = limit("pressure", high=0.6, chance=0.05)
+    horizon = 100
+
+    def start(self, rng):
+        self.pressure = rng.uniform(0.2, 0.5)
+
+    def advance(self, rng):
+        self.pressure = np.clip(0.8 * self.pressure + 0.2 * self.fuel + rng.normal(0, 0.02), 0, 1)
+
+    def reward(self):
+        return self.pressure
+
+
+def test_a_noisy_plant_backs_off_from_its_limit(tmp_path):
+    run = simhitch.train(
+        Boiler, tmp_path, steps=900_000, episodes=500, against="random", check=False
+    )
+    result = run.comparison["policy"]
+    assert result.limits["bursting"].rate <= 0.05 and result.mean > 100 * 0.51
+    assert not run.diagnosis.lines
 
 
 class Tank(simhitch.Model, batched=True):

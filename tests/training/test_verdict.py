@@ -84,6 +84,13 @@ def test_a_run_lasts_while_it_improves():
     assert steps_taken(lambda n: -100, stop_early=False) == 10_000
 
 
+def test_one_more_crossing_does_not_outweigh_a_far_better_return():
+    early, spread = Evaluation(np.full(8, -100.0), 0, 1), np.arange(8.0)
+    assert not Evaluation(spread, 1, 1).is_worse_than(early)
+    assert Evaluation(spread, 5, 1).is_worse_than(early)
+    assert not early.is_worse_than(Evaluation(spread, 1, 1))  # and a later one may be the safer
+
+
 def test_a_policy_that_has_got_worse_is_not_the_one_saved(tmp_path):
     first = train(tmp_path, 4000, worlds=64, against="random")  # enough to evaluate well
     settings = {"learning_rate": 3.0, "clip_range": 100.0}

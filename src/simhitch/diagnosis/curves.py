@@ -36,8 +36,13 @@ class LearningCurve:
         return gain > _NOTABLE * min(abs(level), abs(level - first)) > 0
 
 
-def early_warning(curve: LearningCurve, progress: float) -> Symptom | None:
-    """Whether a run that has come so far, from 0 to 1, looks hopeless."""
+def early_warning(
+    curve: LearningCurve, progress: float, has_limits: bool = False
+) -> Symptom | None:
+    """Whether a run that has come so far, from 0 to 1, looks hopeless.
+
+    Where there are limits, a return that does not rise may be the price of keeping them.
+    """
     returns = np.array([mean for _, mean in (*curve.training, *curve.evaluations)])
     if progress >= 1 or curve.episodes < _FEWEST_EPISODES or len(curve.training) < _FEWEST_POINTS:
         return None
@@ -49,7 +54,7 @@ def early_warning(curve: LearningCurve, progress: float) -> Symptom | None:
             "Consider stopping, and pay for progress or start some episodes near the goal",
         )
     early, late = curve.between(curve.training, 0, 0.5), curve.between(curve.training, 0.5)
-    if progress < _FLAT_UNTIL or min(len(early), len(late)) < _FEWEST_POINTS:
+    if has_limits or progress < _FLAT_UNTIL or min(len(early), len(late)) < _FEWEST_POINTS:
         return None
     latest = max([late.mean(), *curve.between(curve.evaluations, 0.75)])
     if latest > min(early[0] + 2 * late.std(), mean_interval(early)[1] + late.std()):

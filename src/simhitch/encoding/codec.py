@@ -20,6 +20,10 @@ class Scaling(NamedTuple):
     center: Array
     scale: Array
 
+    def physical(self, seen: Array) -> Array:
+        value: Array = self.center + self.scale * seen
+        return value
+
 
 def leaves(fields: Mapping[str, Field]) -> dict[str, Column]:
     """Every field that is not a Set, and every field of a Set as `set.field`."""

@@ -8,13 +8,15 @@ from simhitch.contract import Array, Simulator
 from simhitch.policy import Policy
 from simhitch.stepping.rollout import Plan, play
 
+_LUCK = 2  # the variance of a count of crossings that is about as high as is allowed
+
 
 @dataclass(frozen=True)
 class Evaluation:
     returns: Array
     """Of each episode; NaN where it was lost."""
-    violation: float
-    """The share of episodes that crossed a limit, beyond what its chance and luck explain."""
+    violations: float
+    """How many episodes crossed a limit, beyond what its chance and luck explain."""
     steps: int
 
     @property
@@ -31,9 +33,10 @@ class Evaluation:
         return float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
 
     def is_worse_than(self, other: "Evaluation") -> bool:
-        """Limits come first. A loss within its own standard error does not count."""
-        if self.violation != other.violation:
-            return self.violation > other.violation
+        """Limits come first. A loss that luck can explain does not count."""
+        more = self.violations - other.violations
+        if more < 0 or more > np.sqrt(self.violations + other.violations + _LUCK):
+            return bool(more > 0)
         gain, error = self.gain_over(other)
         return gain < -error
 
@@ -57,4 +60,4 @@ def evaluate(
             break
     expected = count * np.array([limit.chance for limit in spec.limits.values()])
     allowed = expected + 2 * np.sqrt(expected)
-    return Evaluation(returns, float((crossed.sum(axis=1) - allowed).clip(0).sum() / count), steps)
+    return Evaluation(returns, float((crossed.sum(axis=1) - allowed).clip(0).sum()), steps)

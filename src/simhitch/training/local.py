@@ -21,7 +21,7 @@ from simhitch.training.warmup import Warmup
 
 _ROUND_SECONDS = 2.0  # off-policy; only the bar and the checkpoints depend on it
 _EVALUATED = 0.012  # an evaluation's steps, as a share of the run's
-_FIRST_LENGTH, _DOUBLING = 16, 0.05  # of growing episodes: in steps, and as a share of the run
+_FIRST_LENGTH, _DOUBLING = 40, 0.05  # of growing episodes: in steps, and as a share of the run
 _PRICES = "limit prices"
 
 
@@ -31,8 +31,8 @@ class RoleLearner(ABC):
     on_policy: ClassVar[bool] = True
     """Whether it is updated once for each rollout, and not after every step."""
 
-    def begin(self, worlds: Array) -> None:
-        """New episodes begin in these worlds."""
+    def begin(self, worlds: Array, episodes: Array) -> None:
+        """The episodes with these numbers begin in these worlds."""
 
     @abstractmethod
     def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
@@ -71,8 +71,10 @@ class LocalLearner(Learner):
         if problem.state is not None:
             for name, each in roles.items():
                 each.restore(part(name, problem.state))
-            if len(prices := problem.state.get(_PRICES, np.empty(0))) == len(self._limits.prices):
-                self._limits.prices = prices.copy()
+            if len(prices := problem.state.get(_PRICES, np.empty(0))) == len(
+                self._limits.multipliers
+            ):
+                self._limits.multipliers = prices.copy()
         plan = Plan(problem.seed, EVERY_EPISODE, repeats=self._settings.repeats)
         self._rollout = Rollout(simulator, plan, self._begin)
         self._worlds = np.arange(self._settings.worlds)
@@ -112,7 +114,7 @@ class LocalLearner(Learner):
         return evaluate(self._rollout.simulator, policy, plan, self._idle, most)
 
     def state(self) -> State:
-        prices = self._limits.prices.copy()
+        prices = self._limits.multipliers.copy()
         return {**super().state(), **({_PRICES: prices} if len(prices) else {})}
 
     def close(self) -> None:
@@ -120,7 +122,7 @@ class LocalLearner(Learner):
 
     def _begin(self, worlds: Array, _: Array) -> None:
         for each in self.roles.values():
-            each.begin(worlds)
+            each.begin(worlds, self._rollout.episode[worlds])
 
     def _step(
         self, progress: float, outcomes: dict[str, list[Transitions]], tally: Iteration
@@ -140,7 +142,7 @@ class LocalLearner(Learner):
         for role, parts in outcomes.items():
             batch = joined(parts)
             self.seen[role].observe(batch.outcome.observation)
-            batch = self._limits.charge(batch, progress) if len(self._limits.prices) else batch
+            batch = self._limits.charge(batch, progress) if len(self._limits.multipliers) else batch
             figures = self.roles[role].update(batch, progress)
             tally.log |= {f"{role}/{name}": value for name, value in figures.items()}
         outcomes.clear()

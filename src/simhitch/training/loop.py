@@ -88,8 +88,10 @@ class Training:
             self._evaluate()
 
     def _warn(self) -> None:
-        run = self._run
-        if not self._has_warned and (symptom := early_warning(run.learning_curve, run.progress)):
+        run, has_limits = self._run, bool(self._learner.spec.limits)
+        if self._has_warned:
+            return
+        if symptom := early_warning(run.learning_curve, run.progress, has_limits):
             self._has_warned = True
             self._monitor.say(str(symptom))
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from simhitch.contract import Role, setpoint_of
+from simhitch.contract import Array, Role, setpoint_of
 from simhitch.encoding.codec import ActionCodec, ObservationCodec, Scaling, declared_scaling
 from simhitch.policy import Layer, Memory
 from simhitch.training.architecture import has_branch
@@ -14,8 +14,12 @@ Lags = tuple[float, ...]
 _LARGE_ERROR = 0.3  # in standard deviations of the field
 
 
-def make_memory(role: Role, scaling: Mapping[str, Scaling], lags: Lags = ()) -> Memory | None:
-    """Rate limits need the last action, even where nothing else is remembered."""
+def make_memory(
+    role: Role, scaling: Mapping[str, Scaling], lags: Lags = (), usual: Array | None = None
+) -> Memory | None:
+    """Rate limits need the last action, even where nothing else is remembered. At the first step,
+    that is the declared one; or the `usual` one, where no rate limit starts from it.
+    """
     if not (lags or role.rate_limited):
         return None
     codec, actions = flat_codec(role, scaling), ActionCodec(role.action)
@@ -24,6 +28,8 @@ def make_memory(role: Role, scaling: Mapping[str, Scaling], lags: Lags = ()) -> 
         middle, scale = actions.scaling[name]
         center = np.clip(center, *role.action[name].bounds)
         first[actions.spans[name]] = np.ravel((center - middle) / scale)
+    if usual is not None and not role.rate_limited:
+        first[:] = usual
     return Memory(codec.width, first, lags, _errors(role, codec) if lags and role.loops else None)
 
 

@@ -58,5 +58,5 @@ class Schedule:
         size = min(abs(last.mean), 10 * abs(last.mean - first.mean) or math.inf)
         if gain > max(_STILL_IMPROVING * size, 2 * error):
             return _SLOW if math.isinf(self._deadline) else _SLOW**2
-        is_sound = not (last.violation or any(map(last.is_worse_than, self._evaluations)))
+        is_sound = not (last.violations or any(map(last.is_worse_than, self._evaluations)))
         return _FAST if is_sound and abs(gain) + error <= _LEVELLED_OFF * size else 1

@@ -38,6 +38,7 @@ from simhitch.training.warmup import Warmup, warm_up
 from simhitch.twin import Twin
 
 _PILOT_STEPS, _PILOT_SECONDS = 50, 2.0
+_SEARCHED = 0.1  # for the useful part of the range, as a share of the run's steps
 _DEMONSTRATED, _MOST_DEMONSTRATED = 0.3, 30_000  # a share of the run's steps
 _TAUGHT: dict[str, Any] = {"log_std": -2.3, "entropy": 0.005, "grow_episodes": False}
 _LEAST_SECONDS = 10.0
@@ -71,7 +72,9 @@ def learn(start: Start, monitor: Monitor) -> Checkpoint:
     # No episode of the verdict has a negative number.
     warmup_seed, seed = episode_seeds(run.seed, [-1, -2 - run.steps]).tolist()
     with open_simulator(start.source, start.runtime.with_worlds(run.settings.worlds)) as simulator:
-        warmup = warm_up(simulator, warmup_seed, *run.settings.warmup_range())
+        begins_blind = is_new and run.library == OWN and start.teacher is None
+        search = int(_SEARCHED * run.settings.steps) * (begins_blind and not run.settings.twin)
+        warmup = warm_up(simulator, warmup_seed, *run.settings.warmup_range(), search)
         shown = None
         if is_new:
             iteration = Iteration(warmup.steps)

@@ -20,12 +20,13 @@ from simhitch.encoding.codec import ActionCodec, Scaling
 from simhitch.policy.memory import AgentStates
 from simhitch.stepping.ledger import Transitions
 from simhitch.stepping.rollout import EVERY_EPISODE, Ended, Plan, play
-from simhitch.training.action_ranges import action_ranges
+from simhitch.training.action_ranges import action_ranges, useful_part
 from simhitch.training.advantages import Trajectories, joined
 
 _WORLDS = 16
 _HOLDS = np.array([0.0, 0.9, 0.7, 0.97])  # by world: the chance that an action is kept for a step
 _SPARSE = 50  # decisions between rewards
+WHOLE = Scaling(np.zeros(1), np.ones(1))
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Warmup:
     ended: list[Ended]
     ranges: Mapping[str, Scaling]
     """For each role, the middle and half the range of each of its action codec's numbers."""
+    useful: Scaling | None = None
+    """The part of the only role's range that was played in, where the whole is -1 to 1."""
 
     @property
     def steps(self) -> int:
@@ -98,11 +101,29 @@ class Warmup:
         return {role: Trajectories.of(each) for role, each in self.experience.items()}
 
 
-def warm_up(simulator: Simulator, seed: int, least: int, most: int) -> Warmup:
-    """At least `least` decisions; and up to `most`, for each world to end an episode."""
-    worlds = np.arange(min(simulator.worlds, _WORLDS))
+def warm_up(simulator: Simulator, seed: int, least: int, most: int, search: int = 0) -> Warmup:
+    """At least `least` decisions; and up to `most`, for each world to end an episode.
+
+    If `search` further ones find that little of the actions' range is of use, it plays there.
+    """
     ranges = action_ranges(simulator, seed)
-    controller = _HeldRandom(simulator.spec, ranges, seed)
+    whole = _play(simulator, seed, least, most, ranges)
+    # A reward that comes seldom may need all of the range, whatever that costs at first.
+    if whole.is_sparse or not (useful := useful_part(simulator, ranges, seed, search)):
+        return whole
+    return _play(simulator, seed, least, most, ranges, useful)
+
+
+def _play(
+    simulator: Simulator,
+    seed: int,
+    least: int,
+    most: int,
+    ranges: Mapping[str, Scaling],
+    useful: Scaling | None = None,
+) -> Warmup:
+    worlds = np.arange(min(simulator.worlds, _WORLDS))
+    controller = _HeldRandom(simulator.spec, ranges, useful or WHOLE, seed)
     seen: dict[str, list[Transitions]] = {}
     ended: list[Ended] = []
     steps, unfinished = 0, set(worlds.tolist())
@@ -117,14 +138,14 @@ def warm_up(simulator: Simulator, seed: int, least: int, most: int) -> Warmup:
         if steps >= (most if unfinished else least):
             break
     experience = {role: joined(parts) for role, parts in seen.items()}
-    return Warmup(simulator.spec, experience, ended, ranges)
+    return Warmup(simulator.spec, experience, ended, ranges, useful)
 
 
 class _HeldRandom(Controller):
     """Random actions, kept for longer in some worlds than in others, so that slow plants move."""
 
-    def __init__(self, spec: Spec, ranges: Mapping[str, Scaling], seed: int) -> None:
-        self._ranges, self._rng = ranges, np.random.default_rng(seed)
+    def __init__(self, spec: Spec, ranges: Mapping[str, Scaling], part: Scaling, seed: int) -> None:
+        self._ranges, self._part, self._rng = ranges, part, np.random.default_rng(seed)
         self._codecs = {name: ActionCodec(each.action) for name, each in spec.roles.items()}
         self._held = {name: AgentStates(codec.width) for name, codec in self._codecs.items()}
 
@@ -133,5 +154,5 @@ class _HeldRandom(Controller):
         keeps = (self._rng.random(len(rows)) < _HOLDS[rows.world % len(_HOLDS)]) & held.any(axis=1)
         held = np.where(keeps[:, None], held, self._rng.uniform(-1, 1, held.shape))
         self._held[role][rows] = held
-        center, scale = self._ranges[role]
-        return self._codecs[role].from_scores(center + scale * held, rows.allowed)
+        scores = self._ranges[role].physical(self._part.physical(held).clip(-1, 1))
+        return self._codecs[role].from_scores(scores, rows.allowed)

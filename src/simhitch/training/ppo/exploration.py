@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from simhitch.contract import Array, Choice, Role, Rows
+from simhitch.contract import Array, Choice, Rows
 from simhitch.encoding.codec import ActionCodec, Scaling
 from simhitch.policy.memory import AgentStates
+from simhitch.randomness.seeds import mix
 from simhitch.training.ppo.update import Outputs
 from simhitch.training.settings import Settings
+from simhitch.training.warmup import WHOLE, Warmup
 
 _FADE, _USUAL_BATCH = 0.3, 2048  # what is left of the noise at the end, with batches of this size
 _RATE = 2.0
@@ -16,6 +18,7 @@ _NARROWEST = 0.1  # of the range, as far as nearness to a bound can show
 _LEAST, _NO_BOUND = 1e-5, 1e30
 _HOLD = 0.9  # the chance that noise is kept for a step, at first, where rewards are sparse
 _HOLDING = 0.5  # the share of the run over which that chance falls to 0
+_HOLD_FOR_LIMITS = 0.7  # throughout: jitter cannot show what slowly leads up to a limit
 
 
 class Exploration:
@@ -23,22 +26,35 @@ class Exploration:
 
     Noise fades on a schedule. It falls faster where it clearly costs return, as when only a small
     part of the range is of any use; but not far below the size of the actor's own moves.
+
+    Two worlds that play the same episode get opposite noise (antithetic sampling). What any noise
+    costs is then the same in both, and their difference shows only which way is better.
     """
 
-    def __init__(self, role: Role, extent: Scaling, settings: Settings, is_sparse: bool) -> None:
-        codec = ActionCodec(role.action)
+    def __init__(self, role: str, settings: Settings, warmup: Warmup) -> None:
+        codec, (_, width) = ActionCodec(warmup.spec.roles[role].action), warmup.useful or WHOLE
         self.outputs = _outputs(codec)
-        self.range = extent
+        self.range = warmup.ranges[role]
         self._is_number = np.isin(np.arange(codec.width), self.outputs.numbers)
         # A larger batch can learn from a fainter noise.
         self._fade = _FADE * min(max(_USUAL_BATCH / settings.rollout, 0.25), 1)
         self._is_bounded = (np.abs(codec.bounds()) < _NO_BOUND).all(axis=0)
         self._first = np.exp(settings.log_std)
-        self.noise = np.where(self._is_number, self._first, 1.0)
-        self.scale = np.ones(codec.width)
+        self.noise = np.where(self._is_number, self._first * width, 1.0)
+        self.scale = np.full(codec.width, width)
         """Of the actor's outputs. It shrinks with the noise, so that steps keep their effect."""
-        self._is_sparse, self._hold = is_sparse, _HOLD * is_sparse
+        self._is_sparse = warmup.is_sparse
+        self._is_paired = settings.repeats > 1 and bool(self._is_number.all())
+        self._least_hold = _HOLD_FOR_LIMITS * (self._is_paired and bool(warmup.spec.limits))
+        self._hold = max(_HOLD * self._is_sparse, self._least_hold)
         self._held = AgentStates(codec.width)
+        self._leader = np.arange(settings.worlds)
+        """For each world, the first of its pair."""
+
+    def begin(self, worlds: Array, episodes: Array) -> None:
+        """The episodes' numbers are consecutive."""
+        is_second = (episodes % 2 == 1) & (episodes > episodes[0])
+        self._leader[worlds] = np.where(is_second, np.roll(worlds, 1), worlds)
 
     def sample(self, scores: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
         """The means with their noise, side by side in our units; and as scores again."""
@@ -49,6 +65,12 @@ class Exploration:
             held = self._held[rows]
             keeps = (rng.random((len(rows), 1)) < self._hold) & (held != 0)
             self._held[rows] = draws = np.where(keeps, held, draws)
+        if self._is_paired:
+            pair = mix(self._leader[rows.world], rows.agent)
+            _, first, place = np.unique(pair, return_index=True, return_inverse=True)
+            draws = np.where(
+                (first[place] == np.arange(len(rows)))[:, None], draws, -draws[first[place]]
+            )
         center, size = self.range
         means = (scores - center) / size
         sample = means + self.noise * draws
@@ -56,7 +78,7 @@ class Exploration:
 
     def adapt(self, samples: Array, advantages: Array, progress: float) -> None:
         """`samples` are as `sample` gave them, and the advantages are standardised."""
-        self._hold = self._is_sparse * _HOLD * max(1 - progress / _HOLDING, 0)
+        self._hold = max(_HOLD * self._is_sparse * (1 - progress / _HOLDING), self._least_hold)
         fade = self._fade**progress
         most = self._first * fade
         noise = most if self._is_sparse else self._adapted(samples, advantages, fade)

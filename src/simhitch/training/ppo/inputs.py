@@ -30,9 +30,17 @@ class Inputs:
             self._scaler.restore(part(f"{name}/scaler", problem.state))
         self._scaling = self._scaler.codec().scaling
         self.present = flat_codec(role, {}).width
-        stored = (problem.state or {}).get(f"{name}/lags")
+        # Agents that share a policy may be deployed in other numbers, and then see other sizes.
+        has_scales = any(getattr(each, "scale", None) is not None for each in role.columns.values())
+        self.is_whitened = self._settings.learn_scaling and not (
+            has_scales and self._spec.agent_count != 1 and self._spec.simultaneous
+        )
+        state = part(name, problem.state or {})
+        usual = warmup.ranges[name].physical(warmup.useful.center) if warmup.useful else None
+        self._usual_action = state.get("usual action", usual)
+        stored = state.get("lags")
         self._lags = self._choose(warmup) if stored is None else tuple(stored.tolist())
-        self.memory = make_memory(role, self._scaling, self._lags)
+        self.memory = make_memory(role, self._scaling, self._lags, self._usual_action)
         is_open = self._settings.memory is None and not self._lags and is_alone(self._spec)
         self._reviews = list(_REVIEWS) if is_open else []
         self._recent: list[Transitions] = []
@@ -67,11 +75,12 @@ class Inputs:
         recent, self._recent, self._reviews = joined(self._recent), [], self._reviews[1:]
         if lags := useful_lags(self._spec, self._name, recent, self._settings.repeats):
             self._lags, self._reviews = lags, []
-            self.memory = make_memory(self.role, self._scaling, lags)
+            self.memory = make_memory(self.role, self._scaling, lags, self._usual_action)
         return bool(lags)
 
     def state(self) -> State:
-        return prefixed("scaler", self._scaler.state()) | {"lags": np.array(self._lags, float)}
+        state = prefixed("scaler", self._scaler.state()) | {"lags": np.array(self._lags, float)}
+        return state if self._usual_action is None else state | {"usual action": self._usual_action}
 
     def _choose(self, warmup: Warmup) -> Lags:
         spec, batch, wanted = self._spec, warmup.experience.get(self._name), self._settings.memory

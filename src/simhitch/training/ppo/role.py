@@ -29,12 +29,12 @@ from simhitch.training.ppo.network import (
 from simhitch.training.ppo.update import ADAM, Batch, Schedules, update
 from simhitch.training.ppo.whitening import Whitening
 from simhitch.training.settings import FEWEST_UPDATES
-from simhitch.training.warmup import Warmup
+from simhitch.training.warmup import WHOLE, Warmup
 
-_KL = 0.03  # that an update aims at, at first
+_KL, _MOST_KL = 0.03, 0.05  # that an update aims at, at first, and that it may reach
 _FASTEST, _FASTEST_CHOOSING = 2.0, 3.0  # the actor's learning rate, over the critic's first
 _SHARPENING = 1.4  # the entropy bonus falls by this much of itself over a run
-_AVERAGED = 0.04  # the share of the run that the deployed weights are a mean over
+_AVERAGED = 0.1  # the share of the run that the deployed weights are a mean over
 _SPARSE_LAMBDA = 0.99
 _POPART_PACE, _VARIANCE_PACE = 0.3, 0.05
 
@@ -45,9 +45,7 @@ class PpoLearner(RoleLearner):
         self._is_sparse = warmup.is_sparse
         self._rng = np.random.default_rng(mix(problem.seed, list(problem.spec.roles).index(name)))
         self._inputs = inputs = Inputs(name, problem, warmup)
-        self._exploration = Exploration(
-            inputs.role, warmup.ranges[name], settings, warmup.is_sparse
-        )
+        self._exploration = Exploration(name, settings, warmup)
         self._states = AgentStates(inputs.memory.size if inputs.memory else 0)
 
         fields, outputs = inputs.role.observation, len(self._exploration.scale)
@@ -55,6 +53,8 @@ class PpoLearner(RoleLearner):
             "actor": new_weights(fields, inputs.flat, [*settings.hidden, outputs], self._rng),
             "critic": new_weights(fields, inputs.flat, [*settings.hidden, 1], self._rng),
         }
+        middle, width = warmup.useful or WHOLE
+        self._weights["actor"] = with_outputs(self._weights["actor"], 1, middle / width)
         self._moments = _new_moments(self._weights)
         self._whitening = Whitening.identity(inputs.flat, inputs.present)
         self._value_scaling = np.array([0.0, 1.0])  # the mean and deviation of the critic's targets
@@ -71,8 +71,9 @@ class PpoLearner(RoleLearner):
         self._waiting: list[Transitions] = []
         self._policy = self._folded_policy()
 
-    def begin(self, worlds: Array) -> None:
+    def begin(self, worlds: Array, episodes: Array) -> None:
         self._states.begin(worlds)
+        self._exploration.begin(worlds, episodes)
 
     def act(self, rows: Rows, progress: float) -> tuple[Values, Values]:
         policy = self._policy
@@ -98,7 +99,9 @@ class PpoLearner(RoleLearner):
 
         values, advantages, targets = self._estimate(batch, inputs)
         self._rescale(flat, targets)
-        scaled = self._weigh(values, advantages, targets)
+        # Where costs span decades, states far worse than usual must not drown the rest.
+        weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1))
+        scaled = self._weigh(weight, values, self._without_luck(advantages, batch), targets)
         data = Batch(
             self._whitening(flat), branched, memo["sample"][:, 1], memo["allowed"], *scaled
         )
@@ -108,7 +111,7 @@ class PpoLearner(RoleLearner):
         fastest = _FASTEST_CHOOSING if self._policy.action_codec.discrete else _FASTEST
         self._rate = min(self._rate * float(change), fastest * self._settings.learning_rate)
         scale, actor = self._exploration.scale, self._weights["actor"]
-        self._exploration.adapt(memo["sample"], _standardised(data.advantage), progress)
+        self._exploration.adapt(memo["sample"], _standardised(weight * advantages), progress)
         self._weights["actor"] = with_outputs(actor, scale / self._exploration.scale)
         if self._inputs.is_under_review(progress) and self._inputs.review(batch):
             self._widen()
@@ -126,7 +129,7 @@ class PpoLearner(RoleLearner):
         """Begins from a teacher's choices. The actor then moves slowly, until the critic is apt."""
         inputs, states, scores = demonstrated(self._policy, rows)
         flat, branched = self._inputs.split(inputs, states)
-        if self._settings.learn_scaling:
+        if self._inputs.is_whitened:
             self._whitening = self._whitening.after(flat, is_first=True)
         (center, size), outputs = self._exploration.range, self._exploration.outputs
         data = self._whitening(flat), branched, (scores - center) / size
@@ -169,23 +172,25 @@ class PpoLearner(RoleLearner):
             if self._is_sparse
             else advantages
         )
-        if settings.repeats > 1:
-            moment = memo["episode"] // settings.repeats, outcome.agent, memo["step"]
-            advantages = without_luck(advantages, moment)
         return values, advantages, values + ahead
+
+    def _without_luck(self, advantages: Array, batch: Transitions) -> Array:
+        repeats, memo = self._settings.repeats, batch.memo
+        moment = memo["episode"] // repeats, batch.outcome.agent, memo["step"]
+        return without_luck(advantages, moment) if repeats > 1 else advantages
 
     def _rescale(self, flat: Array, targets: Array) -> None:
         """Fits the scales of the inputs and of the critic's output (PopArt: van Hasselt and others,
         2016) to the batch. The weights change too, so that the networks compute what they did.
         """
         is_first, old, (mean, deviation) = not self._updates, self._whitening, self._value_scaling
-        if self._settings.learn_scaling:
+        if self._inputs.is_whitened:
             self._whitening = new = old.after(flat, is_first)
         fresh = np.array([targets.mean(), targets.std() or deviation])
         self._value_scaling += (1 if is_first else _POPART_PACE) * (fresh - self._value_scaling)
         if is_first:
             return
-        if self._settings.learn_scaling:
+        if self._inputs.is_whitened:
             matrix, offset = new.inverse @ old.matrix, (new.mean - old.mean) @ old.matrix
             self._weights = {n: with_inputs(w, matrix, offset) for n, w in self._weights.items()}
         new_mean, new_deviation = self._value_scaling
@@ -194,12 +199,10 @@ class PpoLearner(RoleLearner):
         )
 
     def _weigh(
-        self, values: Array, advantages: Array, targets: Array
+        self, weight: Array, values: Array, advantages: Array, targets: Array
     ) -> tuple[Array, Array, Array]:
         """The advantages, targets and weights of a `Batch`, all of a size about 1."""
         mean, deviation = self._value_scaling
-        # Where costs span decades, states far worse than usual must not drown the rest.
-        weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1))
         advantages, errors = weight * np.array([advantages, targets - values]) / deviation
         # Scaling each batch by its own spread would play down those that hold a rare disaster.
         fresh = np.array([advantages.var(), np.mean(errors**2)])
@@ -224,6 +227,7 @@ class PpoLearner(RoleLearner):
             # A choice ends up sharpened, since the likeliest is the one that is deployed.
             float(settings.entropy * (1 - _SHARPENING * progress)),
             settings.clip_range,
+            _MOST_KL * self._haste * (1.1 - progress),
         )
         weights = jax.tree.map(_narrowed, self._weights)
         order = np.reshape(epochs, (-1, self._minibatch))

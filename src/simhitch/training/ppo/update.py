@@ -49,6 +49,8 @@ class Schedules(NamedTuple):
     noise: Array
     entropy: float
     clip_range: float
+    most_kl: float
+    """An update that moves the policy further is scaled back to about this."""
 
 
 @jax.jit
@@ -96,6 +98,9 @@ def update(
         return (moved, moments), None
 
     old = actor(weights, batch)[0]
-    weights, moments = jax.lax.scan(step, (weights, moments), order)[0]
-    change = jnp.clip(actor(weights, batch)[0] - old, -5, 5)
-    return weights, moments, (jnp.expm1(change) - change).mean()
+    new, moments = jax.lax.scan(step, (weights, moments), order)[0]
+    change = jnp.clip(actor(new, batch)[0] - old, -5, 5)
+    kl = (jnp.expm1(change) - change).mean()
+    kept = jnp.minimum(jnp.sqrt(now.most_kl / (kl + 1e-12)), 1)
+    new["actor"] = optax.incremental_update(new["actor"], weights["actor"], kept)
+    return new, moments, kl
