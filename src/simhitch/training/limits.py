@@ -41,7 +41,7 @@ class LimitPrices:
                 aim = max(_SAFETY * limit.chance, 1e-3)
                 surplus = min(len(crossed & ended) / len(ended) / aim - 1, 2)
                 self.multipliers[index] *= np.exp(_RATE * surplus * min(len(ended) / 64, 1))
-            crossed -= ended
+            crossed &= set(episode.tolist()) - ended  # one that is cut short never ends
         self.multipliers = self.multipliers.clip(*_MULTIPLIERS)
         reward = rows.reward - (rows.reward.std() or 1) * cost
         return Transitions(batch.memo, dataclasses.replace(rows, reward=reward))

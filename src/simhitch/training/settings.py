@@ -171,7 +171,7 @@ def fitted_settings(
         fitted["grow_episodes"] = spec.agents is not None and spec.simultaneous
         if is_continuous and settings.worlds >= 16:
             # With the luck taken out, advantages can look further and lean less on the critic.
-            fitted |= {"repeats": 2, "gae_lambda": 0.97}
+            fitted |= {"repeats": 2, "gae_lambda": 0.95}
     fixed = given.keys() | _authored(spec).keys()
     return dataclasses.replace(settings, **{k: v for k, v in fitted.items() if k not in fixed})
 
