@@ -70,9 +70,11 @@ def test_a_call_is_read_as_it_was_written(name, arguments):
     assert ControllerCall.parse(str(call)) == call
 
 
-def test_arguments_are_replaced_and_numpys_numbers_are_written_as_literals():
+def test_numpys_numbers_are_written_as_literals():
     call = ControllerCall.parse(" rule.py:Rule (gain = 1, cap=5) ")
-    tuned = call.with_arguments({"gain": np.float64(1.1), "weights": [np.int64(2)]})
+    tuned = ControllerCall(
+        call.name, {**call.arguments, "gain": np.float64(1.1), "weights": [np.int64(2)]}
+    )
     assert str(tuned) == "rule.py:Rule(gain=1.1, cap=5, weights=[2])"
 
 

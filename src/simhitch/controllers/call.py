@@ -41,10 +41,6 @@ class ControllerCall:
                 f" {call['name']}(name=1.5)"
             ) from None
 
-    def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
-        """The same call, with these arguments added or replaced."""
-        return type(self)(self.name, {**self.arguments, **arguments})
-
     def __str__(self) -> str:
         listed = ", ".join(_written(name, _plain(value)) for name, value in self.arguments.items())
         return f"{self.name}({listed})" if listed else self.name

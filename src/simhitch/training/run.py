@@ -11,7 +11,7 @@ from typing import Any
 
 from simhitch.checking import Finding, check_before_training
 from simhitch.comparison import Comparison, Verdict
-from simhitch.contract import InputError, SimhitchError
+from simhitch.contract import InputError, SimhitchError, Simulator
 from simhitch.controllers.call import ControllerCall
 from simhitch.diagnosis import DIAGNOSIS_WORLDS, Diagnosis, diagnose
 from simhitch.execution.choosing import choose_workers
@@ -32,12 +32,7 @@ from simhitch.training.model_based import with_twin_chosen
 from simhitch.training.monitor import Monitor
 from simhitch.training.report import choose_rivals, judged, verdict_episodes, write_run_report
 from simhitch.training.seeds import learn_with_seeds
-from simhitch.training.settings import (
-    OWN,
-    Settings,
-    checked_settings,
-    choose_settings,
-)
+from simhitch.training.settings import OWN, Settings, checked_settings, choose_settings
 from simhitch.training.start import Start, learn, learner_of, seconds_a_decision
 from simhitch.training.trust import with_doubts
 
@@ -124,28 +119,15 @@ def train(
         )
         source = source.restored(earlier.source) if earlier else source
         library = library or (earlier.library if earlier else _library_for(given, runtime, count))
-        learning = runtime if count == 1 else dataclasses.replace(runtime, ray=None)
-        load_learner = partial(learner_of, library, learning)
-        findings = []
-        if check and not earlier:
-            findings = check_before_training(
-                source.origin,
-                source.options,
-                supervised=runtime.is_supervised,
-                meanwhile=load_learner,
-            )
-        load_learner()
+        if (teacher := ours["start_from"]) is not None and (earlier or library != OWN):
+            cause = "--resume" if earlier else f"--with {library}"
+            raise InputError(f"--from begins a run of our own learner; leave out {cause}")
+        findings = _prepare(source, runtime, library, count, check and not earlier)
 
         with open_simulator(source, runtime.with_worlds(1)) as simulator:
             spec, rivals = simulator.spec, choose_rivals(ours["against"], simulator)
-            teacher = ours["start_from"]
-            if teacher is not None and (earlier or library != OWN):
-                cause = "--resume" if earlier else f"--with {library}"
-                raise InputError(f"--from begins a run of our own learner; leave out {cause}")
             if teacher is not None and not as_dataset(teacher, spec):
-                ((name, teacher), *_) = choose_rivals([teacher], simulator).items()
-                if isinstance(teacher, ControllerCall):
-                    teacher = with_numbers(teacher, source, runtime, run_seed(seed or 0))
+                name, teacher = _teaching(teacher, simulator, source, runtime, seed)
                 rivals[name] = teacher
             if not spec.has_reward:
                 remedy = "`simhitch init` drafts a task file for one"
@@ -154,10 +136,7 @@ def train(
             if earlier:
                 run = continued(earlier, source, spec, library, given, monitor.say)
             else:
-                speed = seconds_a_decision(simulator)
-                chosen = choose_settings(spec, speed, given, runtime.workers, library, seconds)
-                chosen = with_twin_chosen(chosen, spec, given, library, speed, seconds)
-                run = Checkpoint(library, chosen, spec.roles, {}, {}, 0)
+                run = _new_run(simulator, given, runtime, library, seconds)
         if workers is None and not earlier and count == 1 and library != "rllib":
             runtime = choose_workers(source, runtime, steps=run.settings.steps)
         seed = run.seed if seed is None else run_seed(seed)
@@ -176,6 +155,39 @@ def train(
             return _concluded(start, run, source, rivals, findings, notes, episodes, budget)
         except SimhitchError as error:
             raise InputError(f"{folder / POLICY} is saved, but has no report: {error}") from error
+
+
+def _prepare(
+    source: Source, runtime: Runtime, library: str, seeds: int, check: bool
+) -> Sequence[Finding]:
+    """Imports the learner, and checks the source meanwhile."""
+    learning = runtime if seeds == 1 else dataclasses.replace(runtime, ray=None)
+    load_learner, findings = partial(learner_of, library, learning), list[Finding]()
+    if check:
+        findings += check_before_training(
+            source.origin, source.options, supervised=runtime.is_supervised, meanwhile=load_learner
+        )
+    load_learner()
+    return findings
+
+
+def _teaching(
+    controller: Any, simulator: Simulator, source: Source, runtime: Runtime, seed: int | None
+) -> tuple[str, Any]:
+    """Its name as a rival, and the controller, tuned if it leaves numbers open."""
+    ((name, controller), *_) = choose_rivals([controller], simulator).items()
+    if isinstance(controller, ControllerCall):
+        controller = with_numbers(controller, source, runtime, run_seed(seed or 0))
+    return name, controller
+
+
+def _new_run(
+    simulator: Simulator, given: Mapping[str, Any], runtime: Runtime, library: str, seconds: float
+) -> Checkpoint:
+    spec, speed = simulator.spec, seconds_a_decision(simulator)
+    settings = choose_settings(spec, speed, given, runtime.workers, library, seconds)
+    settings = with_twin_chosen(settings, spec, given, library, speed, seconds)
+    return Checkpoint(library, settings, spec.roles, {}, {}, 0)
 
 
 def _concluded(

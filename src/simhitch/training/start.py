@@ -28,12 +28,7 @@ from simhitch.training.learner import Iteration, Learner, Problem, State
 from simhitch.training.loop import Training
 from simhitch.training.model_based import ModelBasedLearner, has_masks
 from simhitch.training.monitor import Monitor
-from simhitch.training.settings import (
-    OWN,
-    Settings,
-    choose_settings,
-    fitted_settings,
-)
+from simhitch.training.settings import OWN, Settings, choose_settings, fitted_settings
 from simhitch.training.warmup import Warmup, warm_up
 from simhitch.twin import Twin
 

@@ -53,9 +53,6 @@ class Columns:
     def physical_observations(self, standard: Array) -> Array:
         return np.asarray(standard * self.scale[: self.observed] + self.center[: self.observed])
 
-    def physical_actions(self, standard: Array) -> Array:
-        return np.asarray(standard * self.scale[self.observed :] + self.center[self.observed :])
-
 
 def numbers(fields: Mapping[str, Column], values: Values) -> Array:
     """The fields side by side, in physical units and double precision. A Choice is one-hot."""
