@@ -170,8 +170,8 @@ def fitted_settings(
     elif library == OWN:
         fitted["grow_episodes"] = spec.agents is not None and spec.simultaneous
         if is_continuous and settings.worlds >= 16:
-            # With the luck taken out, advantages can look further and lean less on the critic.
-            fitted |= {"repeats": 2, "gae_lambda": 0.95}
+            # With the luck taken out, advantages can look further: most of all, towards a limit.
+            fitted |= {"repeats": 2, "gae_lambda": 0.95 if spec.limits else 0.92}
     fixed = given.keys() | _authored(spec).keys()
     return dataclasses.replace(settings, **{k: v for k, v in fitted.items() if k not in fixed})
 

@@ -36,6 +36,7 @@ _FASTEST, _FASTEST_CHOOSING = 2.0, 3.0  # the actor's learning rate, over the cr
 _SHARPENING = 1.4  # the entropy bonus falls by this much of itself over a run
 _AVERAGED = 0.1  # the share of the run that the deployed weights are a mean over
 _SPARSE_LAMBDA = 0.99
+_OUTLYING, _EVEN_BY = 5.0, 0.5  # a value, over the mean size of all; a share of the run
 _POPART_PACE, _VARIANCE_PACE = 0.3, 0.05
 
 
@@ -99,8 +100,7 @@ class PpoLearner(RoleLearner):
 
         values, advantages, targets = self._estimate(batch, inputs)
         self._rescale(flat, targets)
-        # Where costs span decades, states far worse than usual must not drown the rest.
-        weight = 1 / np.maximum(1, -values / (np.median(np.abs(values)) or 1))
+        weight = _importance(values, progress)
         scaled = self._weigh(weight, values, self._without_luck(advantages, batch), targets)
         data = Batch(
             self._whitening(flat), branched, memo["sample"][:, 1], memo["allowed"], *scaled
@@ -286,6 +286,16 @@ class PpoLearner(RoleLearner):
             "rate": self._rate,
             "updates": self._updates,
         }
+
+
+def _importance(values: Array, progress: float) -> Array:
+    """Where costs span decades, states far worse than usual must not drown the rest. But they are
+    part of the return, so later on only outliers are played down.
+    """
+    sizes, share = np.abs(values), min(progress / _EVEN_BY, 1)
+    usual = np.median(sizes) ** (1 - share) * (_OUTLYING * sizes.mean()) ** share
+    weight: Array = 1 / np.maximum(1, -values / (usual or 1))
+    return weight
 
 
 def _new_moments(weights: Weights) -> Any:
