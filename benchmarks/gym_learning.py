@@ -13,6 +13,8 @@ TARGETS = {
     "LunarLander-v3": 230,
     f"{PLANTS}/blind.py:cartpole": 475,
     f"{PLANTS}/blind.py:pendulum": -200,
+    # A kiln whose pay-off comes after 1,000 steps. Heating earns about 2, and not heating 0.15.
+    f"{TESTS}/checking/faults/learning/r17.py:make": 1.5,
 }
 
 

@@ -58,7 +58,7 @@ class Exploration:
 
     def sample(self, scores: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
         """The means with their noise, side by side in our units; and as scores again."""
-        draws = rng.standard_normal(scores.shape) if self.outputs.numbers.size else 0
+        draws = rng.standard_normal(scores.shape) if self.outputs.numbers.size else 0 * scores
         if self.outputs.choices.size:
             draws = np.where(self._is_number, draws, rng.gumbel(size=scores.shape))
         if self._hold:  # steady pushes go where jitter never does
@@ -66,11 +66,7 @@ class Exploration:
             keeps = (rng.random((len(rows), 1)) < self._hold) & (held != 0)
             self._held[rows] = draws = np.where(keeps, held, draws)
         if self._is_paired:
-            pair = mix(self._leader[rows.world], rows.agent)
-            _, first, place = np.unique(pair, return_index=True, return_inverse=True)
-            draws = np.where(
-                (first[place] == np.arange(len(rows)))[:, None], draws, -draws[first[place]]
-            )
+            draws = _mirrored(draws, mix(self._leader[rows.world], rows.agent))
         center, size = self.range
         means = (scores - center) / size
         sample = means + self.noise * draws
@@ -103,6 +99,14 @@ class Exploration:
 
     def restore(self, noise: Array, scale: Array, center: Array, size: Array) -> None:
         self.noise, self.scale, self.range = noise, scale, Scaling(center, size)
+
+
+def _mirrored(draws: Array, pairs: Array) -> Array:
+    """The second row with the same entry in `pairs` gets minus the first one's draws."""
+    _, firsts, pair = np.unique(pairs, return_index=True, return_inverse=True)
+    mirrored: Array = -draws[firsts[pair]]
+    mirrored[firsts] = draws[firsts]
+    return mirrored
 
 
 def _outputs(codec: ActionCodec) -> Outputs:
