@@ -13,8 +13,7 @@ TARGETS = {
     "LunarLander-v3": 230,
     f"{PLANTS}/blind.py:cartpole": 475,
     f"{PLANTS}/blind.py:pendulum": -200,
-    # A kiln whose pay-off comes after 1,000 steps. Heating earns about 2, and not heating 0.15.
-    f"{TESTS}/checking/faults/learning/r17.py:make": 1.5,
+    f"{PLANTS}/kiln.py:Kiln": 1.5,  # heating earns about 2, and not heating 0.15
 }
 
 
