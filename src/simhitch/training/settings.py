@@ -138,6 +138,8 @@ def choose_settings(
         algo == "ppo" and spec.batch * (spec.agent_count or 1) >= 256 and spec.batch > _CHEAP_BATCH
     ):
         chosen |= _OWN_BATCHED if library == OWN else _BATCHED
+        if not spec.simultaneous:  # one event's decision does little, and so shows little
+            chosen["steps"] = _BATCHED["steps"]
     if seconds > QUICK and math.isfinite(budget):
         chosen["steps"] = max(min(int(budget / seconds) * max(workers, 1), _OWN["steps"]), 1)
     chosen |= {**authored, **({"stop_early": False} if "steps" in given else {}), **given}
