@@ -84,9 +84,11 @@ def train_networks(
             batches = rng.choice(others, (_UPDATES, _BATCH))
             # A round without a gain halves the rate.
             rate = _RATE * (1 - turn / _ROUNDS) * 0.5**waited
-            weights, state, score = _round(loss, weights, state, given, batches, held_out, rate)
+            weights, state, mean, score = _round(
+                loss, weights, state, given, batches, held_out, rate
+            )
             if score < least:
-                best, least, waited = weights, score, 0
+                best, least, waited = mean, score, 0
             elif (waited := waited + 1) == _PATIENCE:
                 break
         trained.append(best)
@@ -123,13 +125,16 @@ def _initial(rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
 @partial(jax.jit, static_argnums=0, compiler_options=_QUICKLY)
 def _round(
     loss: Loss, weights: Weights, state: Any, constants: Any, batches: Any, held_out: Any, rate: Any
-) -> tuple[Weights, Any, Any]:
-    def update(carried: tuple[Weights, Any], steps: Any) -> tuple[tuple[Weights, Any], None]:
+) -> tuple[Weights, Any, Weights, Any]:
+    """Also gives the mean of its later weights, where the updates' noise cancels, and its loss."""
+
+    def update(carried: tuple[Weights, Any], steps: Any) -> tuple[tuple[Weights, Any], Weights]:
         weights, state = carried
         gradient = jax.grad(lambda each: loss(each, constants, steps).mean())(weights)
         changes, state = _OPTIMISER.update(gradient, state)
         moved = jax.tree.map(lambda w, change: w - rate * (change + _DECAY * w), weights, changes)
-        return (moved, state), None
+        return (moved, state), moved
 
-    (weights, state), _ = jax.lax.scan(update, (weights, state), batches)
-    return weights, state, loss(weights, constants, held_out).mean()
+    (weights, state), path = jax.lax.scan(update, (weights, state), batches)
+    mean = jax.tree.map(lambda each: each[_UPDATES // 2 :].mean(axis=0), path)
+    return weights, state, mean, loss(mean, constants, held_out).mean()
