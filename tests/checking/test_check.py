@@ -110,3 +110,9 @@ def test_the_page_of_rules_is_current():
     page = Path(__file__).parents[2] / "docs" / "rules.md"
     assert page.read_text(encoding="utf-8") == manual.page() + "\n"
     assert len(all_rules()) == 52
+
+
+def test_a_secret_move_in_a_game_is_no_error():
+    game = "ray.rllib.examples.envs.classes.multi_agent.guess_the_number_game:GuessTheNumberGame"
+    (finding,) = simhitch.check(game).findings
+    assert (finding.kind, finding.severity) == ("obs-constant", "note")

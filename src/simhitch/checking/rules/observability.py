@@ -12,7 +12,7 @@ from simhitch.checking.analysis.trajectories import Trajectory
 from simhitch.checking.drivers.base import CONTRACT, GYMNASIUM, MULTI_AGENT, PARALLEL, RLLIB
 from simhitch.checking.experiments import forks, hidden
 from simhitch.checking.experiments.hidden import Hidden
-from simhitch.checking.findings import Finding
+from simhitch.checking.findings import Finding, Severity
 from simhitch.checking.inspection.values import numbers
 from simhitch.checking.playing import policies
 from simhitch.checking.playing.episodes import Episode, Plan, trajectories_of
@@ -88,8 +88,9 @@ class ObservationConstant(Rule):
 
     The policy is blind to that state. Writing into a copy, and reading a value only in `reset`,
     are the usual causes. It is an error if nothing in the observation changes, although actions
-    have lasting effects. A part is named only if something unobserved moves the reward, since a
-    constant of the plant does no harm.
+    have lasting effects; but a note where agents take turns, since a move may be a secret. A part
+    is named only if something unobserved moves the reward, since a constant of the plant does no
+    harm.
     """
 
     kind = "obs-constant"
@@ -112,7 +113,8 @@ class ObservationConstant(Rule):
             if found := forks.lasting_effect(harness, episodes, steps=_FEWEST_STEPS):
                 message = f"the observation changed in none of {steps:,} steps, although one other"
                 message += f" action still changes the reward {forks.LASTING} steps later"
-                yield self.finding("obs", message, *found, severity="error")
+                severity: Severity = "note" if _takes_turns(found[0]) else "error"
+                yield self.finding("obs", message, *found, severity=severity)
         elif frozen.any() and (names := _entry_names(harness)):
             frozen &= np.array([bool(name) for name in names])
             starts = np.array([each.observations[0] for each in played])
@@ -299,6 +301,11 @@ class StateUnobserved(Rule):
 
 def _surveyed(harness: Harness) -> list[Trajectory]:
     return [each for _, each in trajectories_of(harness.episodes)]
+
+
+def _takes_turns(episode: Episode) -> bool:
+    first, second = (set(each.acting) for each in episode.timesteps[:2])
+    return first.isdisjoint(second)
 
 
 def _has_one_reward(episode: Episode) -> bool:
