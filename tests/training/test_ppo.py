@@ -113,7 +113,7 @@ class Silo(simhitch.Model, batched=True):
     """The draw is about 10, whatever the feeder could do."""
 
     level = observed(0, 1e5)
-    feed = control(0, 20)
+    feed = control(0, 400)
     horizon = 60
 
     def start(self, rng):
@@ -126,12 +126,8 @@ class Silo(simhitch.Model, batched=True):
         return -abs(self.level - 500)
 
 
-class OverfedSilo(Silo):
-    feed = control(0, 400)
-
-
 def test_exploration_begins_where_the_range_is_of_use():
-    with simhitch.make(OverfedSilo, worlds=64) as simulator:
+    with simhitch.make(Silo, worlds=64) as simulator:
         ranges = action_ranges(simulator, 0)
         part = useful_part(simulator, ranges, 0, 50_000)
         assert useful_part(simulator, ranges, 0, 100) is None  # too few steps to tell

@@ -126,7 +126,7 @@ class _NoisyConstants(Controller):
         self._rng = np.random.default_rng(0)
 
     def act(self, role: str, rows: Rows) -> Values:
-        constants, (center, scale) = self._constants[role], self._ranges[role]
+        constants = self._constants[role]
         noisy = constants + self._noise * self._rng.standard_normal(constants.shape)
-        scores = center + scale * noisy.clip(-1, 1)[rows.world % len(noisy)]
+        scores = self._ranges[role].physical(noisy.clip(-1, 1)[rows.world % len(noisy)])
         return self._codecs[role].from_scores(scores, rows.allowed)

@@ -71,10 +71,9 @@ class LocalLearner(Learner):
         if problem.state is not None:
             for name, each in roles.items():
                 each.restore(part(name, problem.state))
-            if len(prices := problem.state.get(_PRICES, np.empty(0))) == len(
-                self._limits.multipliers
-            ):
-                self._limits.multipliers = prices.copy()
+            stored = problem.state.get(_PRICES, np.empty(0))
+            if len(stored) == len(self._limits.multipliers):
+                self._limits.multipliers = stored.copy()
         plan = Plan(problem.seed, EVERY_EPISODE, repeats=self._settings.repeats)
         self._rollout = Rollout(simulator, plan, self._begin)
         self._worlds = np.arange(self._settings.worlds)
